@@ -1,0 +1,1 @@
+"""A reproducible benchmark suite for graph matching by optimal transport."""

@@ -1,0 +1,58 @@
+"""The stored form of a keypoint set. Each consumer has its own file, so prediction cannot open a label.
+
+| File | Holds |
+|---|---|
+| `objects.csv` | `name,image,category,split`, a row an object; other files refer to objects by row |
+| `crops.npy` | uint8 (objects, 256, 256, 3) |
+| `annotations.csv` | `object,keypoint,x,y`: every keypoint by name, for the audit |
+| `train.npz` | `TrainingSet` |
+| `test.npz` | `FrozenPairs` |
+| `pairs.csv` | `source,target,category,difficulty` and any further grouping, a row a frozen pair |
+| `truth.npy` | for each source point of `test.npz`, the position of its partner within the pair's target points |
+| `summary.json` | protocol, classes, counts, what was dropped, and the hash of the frozen pairs |
+
+Coordinates are in the 256-pixel frame of the crop.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+FRAME = 256
+MAX_KEYPOINTS = 256
+DIFFICULTIES = ("easy", "medium", "hard")
+
+
+class _Arrays:
+    def save(self, path: Path) -> None:
+        np.savez(path, **vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            return cls(**arrays)
+
+
+@dataclass(frozen=True)
+class TrainingSet(_Arrays):
+    """M training objects with K keypoints in all; object m owns keypoints `offsets[m]:offsets[m + 1]`."""
+
+    objects: np.ndarray  # (M,) rows of objects.csv
+    category: np.ndarray  # (M,) integer
+    offsets: np.ndarray  # (M + 1,)
+    labels: np.ndarray  # (K,) integer; within a category, equal labels correspond
+    points: np.ndarray  # (K, 2) float32
+    pairs: np.ndarray  # (P, 2) positions in `objects`: the pairs that training may draw, in either direction
+
+
+@dataclass(frozen=True)
+class FrozenPairs(_Arrays):
+    """P test pairs; pair p owns points `offsets[p]:offsets[p + 1]` on both sides, each side shuffled."""
+
+    source: np.ndarray  # (P,) rows of objects.csv
+    target: np.ndarray  # (P,)
+    offsets: np.ndarray  # (P + 1,)
+    source_points: np.ndarray  # (K, 2) float32
+    target_points: np.ndarray  # (K, 2) float32

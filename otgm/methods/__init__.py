@@ -1,0 +1,1 @@
+"""OTGM, and our variant of it."""

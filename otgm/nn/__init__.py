@@ -1,0 +1,1 @@
+"""Network parts that all methods share."""

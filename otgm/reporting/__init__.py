@@ -1,0 +1,1 @@
+"""Tables, figures and statistics. Reads stored results and imports no model."""
