@@ -1,0 +1,98 @@
+"""SplineCNN's layer (Fey et al., 2018): open degree-1 basis on a 5×5 grid, maximum over incoming edges."""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor, nn
+
+from otgm.errors import OtgmError
+from otgm.nn.spline_cpu import CpuSplineConv
+
+GRID = 5
+KERNELS = GRID * GRID
+
+
+class SplineBasis:
+    """What the layers on one batch of graphs share: which kernels each edge mixes, and in what shares.
+
+    `edges` (2,E) holds sources and targets, `pseudo` (E,2) their coordinates, clipped to [0,1].
+    An edge touches four kernels and a node's edges mostly touch the same ones, so a layer multiplies
+    only the P (source node, kernel) pairs in use.
+
+    Attributes: `shares` (E,4), the bilinear weights; `slots` (E,4), the pair behind each share;
+    `pair_nodes` (P,), sorted by kernel; `spans`, the pairs' range for each kernel in use.
+    """
+
+    def __init__(self, edges: Tensor, pseudo: Tensor, nodes: int) -> None:
+        # The compiled loops do not check their indices.
+        if edges.ndim != 2 or len(edges) != 2 or pseudo.shape != (edges.shape[1], 2):
+            raise OtgmError(
+                f"Edges must be (2,E) and pseudo-coordinates (E,2), not {tuple(edges.shape)} and "
+                f"{tuple(pseudo.shape)}."
+            )
+        if edges.numel() and not 0 <= edges.min() <= edges.max() < nodes:
+            raise OtgmError(f"An edge names a node outside 0 to {nodes - 1}.")
+        if pseudo.isnan().any():
+            raise OtgmError("An edge's pseudo-coordinate is NaN.")
+
+        position = pseudo.clamp(0, 1) * (GRID - 1)
+        cell = position.detach().floor().clamp(max=GRID - 2)
+        sides = torch.stack([1 - (position - cell), position - cell], dim=2)
+        corner = (cell[:, 0] + GRID * cell[:, 1]).long()
+        kernels = corner[:, None] + corner.new_tensor([0, 1, GRID, GRID + 1])
+
+        keys = kernels * nodes + edges[0, :, None]
+        used = torch.zeros(KERNELS * nodes, dtype=torch.bool, device=edges.device)
+        used[keys] = True
+        ends = itertools.accumulate(used.view(KERNELS, nodes).sum(1).tolist(), initial=0)
+
+        self.nodes = nodes
+        self.targets = edges[1].contiguous()
+        self.shares = (sides[:, 1, :, None] * sides[:, 0, None, :]).flatten(1)
+        self.slots = used.cumsum(0)[keys] - 1
+        self.pair_nodes = used.view(KERNELS, nodes).nonzero()[:, 1].contiguous()
+        self.spans = {k: slice(a, b) for k, (a, b) in enumerate(itertools.pairwise(ends)) if b > a}
+
+
+class SplineConv(nn.Module):
+    """out_j = max over open edges i→j of gate_ij · x_i W(u_ij), plus x_j · root + bias.
+
+    W(u) interpolates `weight[a + 5b]` bilinearly at (a, b) = 4u. An edge whose gate is exactly 0 is
+    deleted, and the maximum over no edge is 0. Shapes: x (N,in), gates (E,), out (N,out).
+    """
+
+    def __init__(self, in_width: int, out_width: int) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(KERNELS * in_width)
+        self.weight = nn.Parameter(torch.empty(KERNELS, in_width, out_width).uniform_(-bound, bound))
+        self.root = nn.Parameter(torch.empty(in_width, out_width).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(out_width))
+
+    def forward(self, x: Tensor, basis: SplineBasis, gates: Tensor | None = None) -> Tensor:
+        if len(x) != basis.nodes:
+            raise OtgmError(f"The spline basis is for {basis.nodes} nodes, but {len(x)} have features.")
+        if gates is None:
+            shares, is_open = basis.shares, torch.ones_like(basis.targets, dtype=torch.bool)
+        elif gates.shape == basis.targets.shape:
+            shares, is_open = basis.shares * gates[:, None], gates != 0
+        else:
+            raise OtgmError(f"{len(basis.targets)} edges need one gate each, not {tuple(gates.shape)}.")
+        compiled = x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64)
+        convolve = CpuSplineConv.apply if compiled else convolve_anywhere
+        return convolve(x, self.weight, self.root, shares.to(x.dtype), is_open, basis) + self.bias
+
+
+def convolve_anywhere(
+    x: Tensor, weight: Tensor, root: Tensor, shares: Tensor, is_open: Tensor, basis: SplineBasis
+) -> Tensor:
+    """The layer without its bias, in plain torch, for any device."""
+    from torch_geometric.utils import scatter  # takes seconds to import, and CPU jobs never need it
+
+    if not basis.spans:
+        return x @ root
+    # Indexing `weight` once per kernel would allocate a whole gradient each time.
+    kernels, gathered = weight.unbind(), x[basis.pair_nodes]
+    products = torch.cat([gathered[span] @ kernels[k] for k, span in basis.spans.items()])
+    messages = (shares[is_open, :, None] * products[basis.slots[is_open]]).sum(1)
+    return scatter(messages, basis.targets[is_open], dim_size=basis.nodes, reduce="max") + x @ root

@@ -1,0 +1,134 @@
+"""The spline layer on a CPU: one matrix product per kernel, and compiled loops that never store a message."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+# Lets sums vectorise, while NaN and infinity keep their meaning.
+REORDER = {"reassoc", "contract"}
+
+
+@njit(cache=True, fastmath=REORDER)
+def _pool(
+    products: np.ndarray,
+    slots: np.ndarray,
+    shares: np.ndarray,
+    targets: np.ndarray,
+    is_open: np.ndarray,
+    pooled: np.ndarray,
+    winners: np.ndarray,
+) -> None:
+    """Write each node's largest message to `pooled`, and the edge that sent it to `winners`."""
+    for edge in range(len(targets)):
+        if not is_open[edge]:
+            continue
+        best, winner = pooled[targets[edge]], winners[targets[edge]]
+        p0, p1 = products[slots[edge, 0]], products[slots[edge, 1]]
+        p2, p3 = products[slots[edge, 2]], products[slots[edge, 3]]
+        s0, s1, s2, s3 = shares[edge, 0], shares[edge, 1], shares[edge, 2], shares[edge, 3]
+        for c in range(len(best)):
+            message = s0 * p0[c] + s1 * p1[c] + s2 * p2[c] + s3 * p3[c]
+            wins = (winner[c] < 0) | (message > best[c]) | (message != message)
+            best[c] = message if wins else best[c]
+            winner[c] = np.int32(edge) if wins else winner[c]
+
+
+@njit(cache=True, fastmath=REORDER)
+def _unpool(
+    grad: np.ndarray,
+    products: np.ndarray,
+    slots: np.ndarray,
+    shares: np.ndarray,
+    targets: np.ndarray,
+    winners: np.ndarray,
+    grad_products: np.ndarray,
+    grad_shares: np.ndarray,
+    wants_shares: bool,
+) -> None:
+    """Hand each output's gradient to the edge that won it."""
+    won = np.empty(grad.shape[1], grad.dtype)
+    for edge in range(len(targets)):
+        incoming, winner = grad[targets[edge]], winners[targets[edge]]
+        for c in range(len(won)):
+            won[c] = incoming[c] * (winner[c] == edge)
+        for corner in range(4):
+            share, row = shares[edge, corner], grad_products[slots[edge, corner]]
+            for c in range(len(won)):
+                row[c] += share * won[c]
+            if wants_shares:
+                total, product = grad_shares[edge, corner], products[slots[edge, corner]]
+                for c in range(len(won)):
+                    total += won[c] * product[c]
+                grad_shares[edge, corner] = total
+
+
+@njit(cache=True)
+def _add_rows(total: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
+    for position in range(len(index)):
+        into, row = total[index[position]], rows[position]
+        for c in range(len(row)):
+            into[c] += row[c]
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+class CpuSplineConv(torch.autograd.Function):
+    """`convolve_anywhere` with a backward pass by hand. Where messages tie, the first edge wins."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, root: Tensor, shares: Tensor, is_open: Tensor, basis: Any
+    ) -> Tensor:
+        features, kernels = _array(x), _array(weight)
+        gathered = features.take(basis.pair_nodes.numpy(), axis=0)
+        products = np.empty((len(gathered), kernels.shape[2]), features.dtype)
+        for kernel, span in basis.spans.items():
+            np.matmul(gathered[span], kernels[kernel], out=products[span])
+
+        out = np.zeros((len(features), kernels.shape[2]), features.dtype)
+        winners = np.full(out.shape, -1, np.int32)
+        _pool(
+            products,
+            _array(basis.slots),
+            _array(shares),
+            _array(basis.targets),
+            _array(is_open),
+            out,
+            winners,
+        )
+        out += features @ _array(root)
+
+        ctx.save_for_backward(x, weight, root, shares)
+        ctx.work = basis, gathered, products, winners
+        return torch.from_numpy(out)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+        features, kernels, root, shares = map(_array, ctx.saved_tensors)
+        basis, gathered, products, winners = ctx.work
+        wants_x, wants_weight, wants_root, wants_shares = ctx.needs_input_grad[:4]
+        grad, slots, targets = _array(grad_out), _array(basis.slots), _array(basis.targets)
+
+        grad_products, grad_shares = np.zeros_like(products), np.zeros_like(shares)
+        _unpool(grad, products, slots, shares, targets, winners, grad_products, grad_shares, wants_shares)
+
+        grad_x = grad_weight = None
+        if wants_x:
+            grad_x, grad_gathered = grad @ root.T, np.empty_like(gathered)
+            for kernel, span in basis.spans.items():
+                np.matmul(grad_products[span], kernels[kernel].T, out=grad_gathered[span])
+            _add_rows(grad_x, basis.pair_nodes.numpy(), grad_gathered)
+        if wants_weight:
+            grad_weight = np.zeros(kernels.shape, kernels.dtype)
+            for kernel, span in basis.spans.items():
+                np.matmul(gathered[span].T, grad_products[span], out=grad_weight[kernel])
+        grad_root = features.T @ grad if wants_root else None
+        grads = grad_x, grad_weight, grad_root, grad_shares if wants_shares else None, None, None
+        return tuple(None if array is None else torch.from_numpy(array) for array in grads)

@@ -1,0 +1,54 @@
+"""Linear assignment, exact and relaxed."""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from otgm.transport.padding import as_array, checked, node_masks
+
+# Stands for log 0. Minus infinity would give NaN gradients in rows that are all padding.
+LOG_ZERO = -1e30
+
+
+def hungarian(scores: Tensor, source_mask: Tensor | None = None, target_mask: Tensor | None = None) -> Tensor:
+    """The one-to-one matching of the smaller side that maximises Σ_i scores[i, match_i].
+
+    scores (B,n,m) -> (B,n): each source node's target, or -1 if it is unmatched or padding.
+    """
+    rows, columns = node_masks(scores, source_mask, target_mask)
+    matrices = as_array(checked("scores", scores.detach(), rows, columns), torch.float64)
+    matching = np.full(rows.shape, -1, np.int64)
+    for matrix, row, column, match in zip(matrices, as_array(rows), as_array(columns), matching, strict=True):
+        sources, targets = linear_sum_assignment(matrix[row][:, column], maximize=True)
+        match[row.nonzero()[0][sources]] = column.nonzero()[0][targets]
+    return torch.from_numpy(matching).to(scores.device)
+
+
+def log_sinkhorn(
+    log_scores: Tensor,
+    source_mask: Tensor | None = None,
+    target_mask: Tensor | None = None,
+    iterations: int = 20,
+) -> Tensor:
+    """log S for S = diag(u) exp(log_scores) diag(v), by alternating normalisation. Shapes (B,n,m).
+
+    The smaller side's sums are 1 (the rows', if the sides are equal). The larger side's tend to 1 if
+    the sides are equal, and otherwise to at most 1: one slack node takes up what is left over.
+    Padding comes back as a large negative number whose exponential is 0.
+    """
+    rows, columns = node_masks(log_scores, source_mask, target_mask)
+    scores = checked("scores", log_scores, rows, columns)
+    surplus = (columns.sum(1) - rows.sum(1))[:, None]
+    row_mass = torch.cat([rows, surplus.clamp(min=0)], dim=1).to(scores.dtype)[:, :, None]
+    column_mass = torch.cat([columns, (-surplus).clamp(min=0)], dim=1).to(scores.dtype)[:, None, :]
+    padding = row_mass * column_mass == 0
+    log_rows, log_columns = row_mass.clamp(min=1).log(), column_mass.clamp(min=1).log()
+
+    def normalised(logits: Tensor, axis: int, log_mass: Tensor) -> Tensor:
+        return (logits.log_softmax(axis) + log_mass).masked_fill(padding, LOG_ZERO)
+
+    logits = torch.nn.functional.pad(scores, (0, 1, 0, 1)).masked_fill(padding, LOG_ZERO)
+    for _ in range(iterations):
+        logits = normalised(normalised(logits, 2, log_rows), 1, log_columns)
+    return torch.where(surplus[:, :, None] >= 0, normalised(logits, 2, log_rows), logits)[:, :-1, :-1]

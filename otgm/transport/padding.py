@@ -1,0 +1,50 @@
+"""Checks that every solver makes on a padded batch."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from otgm.errors import OtgmError
+
+
+def require_shape(name: str, tensor: Tensor, *shape: int | None) -> None:
+    """None stands for any size."""
+    if tensor.ndim != len(shape) or any(
+        size not in (None, found) for size, found in zip(shape, tensor.shape, strict=True)
+    ):
+        wanted = ", ".join("any" if size is None else str(size) for size in shape)
+        raise OtgmError(f"The {name} must have shape ({wanted}), not {tuple(tensor.shape)}.")
+
+
+def node_mask(name: str, mask: Tensor | None, matrices: Tensor, axis: int) -> Tensor:
+    """The mask of the real nodes along one axis of a batch of matrices; None means all of them."""
+    require_shape("batch of matrices", matrices, None, None, None)
+    shape = len(matrices), matrices.shape[axis]
+    if mask is None:
+        return torch.ones(shape, dtype=torch.bool, device=matrices.device)
+    require_shape(name, mask, *shape)
+    return mask.bool()
+
+
+def node_masks(matrices: Tensor, rows: Tensor | None, columns: Tensor | None) -> tuple[Tensor, Tensor]:
+    return node_mask("source mask", rows, matrices, 1), node_mask("target mask", columns, matrices, 2)
+
+
+def refuse_pairs(faulty: Tensor, fault: str) -> None:
+    """Name the first pair that `faulty` (B,) marks."""
+    if faulty.any():
+        raise OtgmError(f"Pair {int(faulty.nonzero()[0])} of the batch {fault}.")
+
+
+def checked(name: str, matrices: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """The matrices with zeros in their padding, whatever it held. Real entries must be finite."""
+    require_shape(name, matrices, len(rows), rows.shape[1], columns.shape[1])
+    if not (rows.all() and columns.all()):
+        matrices = torch.where(rows[:, :, None] & columns[:, None, :], matrices, 0)
+    if not matrices.detach().sum().isfinite():  # one cheap pass in the usual case
+        refuse_pairs(~matrices.isfinite().flatten(1).all(1), f"has NaN or infinity in its {name}")
+    return matrices
+
+
+def as_array(tensor: Tensor, dtype: torch.dtype | None = None) -> np.ndarray:
+    return tensor.detach().to("cpu", dtype).contiguous().numpy()

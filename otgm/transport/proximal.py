@@ -1,0 +1,121 @@
+"""The proximal iteration behind every transport distance: in torch, or handed to its compiled twin."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from otgm.errors import OtgmError
+from otgm.transport.padding import as_array
+from otgm.transport.proximal_cpu import solve_batch
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`outer` linearisations, each followed by `inner` proximal steps of size 1/`epsilon`."""
+
+    epsilon: float
+    outer: int
+    inner: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.epsilon < math.inf:
+            raise OtgmError(f"epsilon must be a positive number, not {self.epsilon}.")
+        if min(self.outer, self.inner) < 1:
+            raise OtgmError(f"A solver needs at least one iteration, not {min(self.outer, self.inner)}.")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """min_T ⟨cost + edge_weight · G(T), T⟩. `structure` holds Cx and Cy, or None if there is no G."""
+
+    cost: Tensor
+    structure: tuple[Tensor, Tensor] | None
+    edge_weight: float
+    rows: Tensor
+    columns: Tensor
+
+    @cached_property
+    def marginals(self) -> tuple[Tensor, Tensor]:
+        """p (B,n,1) and q (B,1,m)."""
+        rows, columns = self.rows.to(self.cost.dtype), self.columns.to(self.cost.dtype)
+        return (rows / rows.sum(1, keepdim=True))[:, :, None], (columns / columns.sum(1, keepdim=True))[
+            :, None
+        ]
+
+    def linearised(self, plan: Tensor) -> Tensor:
+        """cost + edge_weight · G(T), where G(T) = Cx² p 1ᵀ + 1 (Cy² q)ᵀ − 2 Cx T Cyᵀ."""
+        if self.structure is None:
+            return self.cost
+        (source, target), (p, q) = self.structure, self.marginals
+        constant = (source.square() * p.mT).sum(2)[:, :, None] + (target.square() * q).sum(2)[:, None]
+        return self.cost + self.edge_weight * torch.baddbmm(constant, source @ plan, target.mT, alpha=-2)
+
+    def select(self, pairs: Tensor) -> "Problem":
+        """Some of the pairs, in double precision."""
+        structure = self.structure and (self.structure[0][pairs].double(), self.structure[1][pairs].double())
+        return Problem(
+            self.cost[pairs].double(), structure, self.edge_weight, self.rows[pairs], self.columns[pairs]
+        )
+
+
+def solve_in_logs(problem: Problem, schedule: Schedule) -> tuple[Tensor, Tensor]:
+    """The plans (B,n,m) and their residuals (B,). Differentiable, for any device and any ε."""
+    p, q = problem.marginals
+    real = p * q > 0
+    # Padding trades only with padding, in logs that stay finite, and is zeroed at the end.
+    log_p, log_q = torch.where(p > 0, p, 1).log(), torch.where(q > 0, q, 1).log()
+    log_zero = torch.finfo(p.dtype).min / 4
+
+    def normalised(logits: Tensor, axis: int, log_mass: Tensor) -> Tensor:
+        return logits.masked_fill(~real, log_zero).log_softmax(axis) + log_mass
+
+    plan = before = p * q
+    for _ in range(schedule.outer):
+        log_kernel = -problem.linearised(plan) / schedule.epsilon
+        log_plan, log_sigma, before = torch.zeros_like(plan), torch.zeros_like(q), plan
+        for step in range(schedule.inner):
+            if problem.structure is None and step:
+                before = log_plan.exp() * real
+            row_scaled = normalised(log_kernel + log_plan + log_sigma, 2, log_p) - log_sigma
+            log_sigma = (log_q - row_scaled.masked_fill(~real, log_zero).logsumexp(1, keepdim=True)) * (q > 0)
+            log_plan = normalised(row_scaled, 1, log_q).masked_fill(~real, 0)
+        plan = log_plan.exp() * real
+    residual = (plan - before).abs().sum((1, 2)) + (plan.sum(2, keepdim=True) - p).abs().sum((1, 2))
+    return _made_feasible(plan, p, q), residual.detach()
+
+
+def _made_feasible(plan: Tensor, p: Tensor, q: Tensor) -> Tensor:
+    """Shrink the rows that hold too much, then spread the missing mass (Altschuler et al., 2017)."""
+    limit = torch.where(p > 0, p, 1)
+    plan = plan * (limit / torch.maximum(plan.sum(2, keepdim=True), limit))
+    row_lack = (p - plan.sum(2, keepdim=True)).clamp(min=0)
+    column_lack = (q - plan.sum(1, keepdim=True)).clamp(min=0)
+    return plan + row_lack * column_lack / row_lack.sum(1, keepdim=True).clamp(min=torch.finfo(p.dtype).eps)
+
+
+def solve_compiled(problem: Problem, schedule: Schedule) -> tuple[Tensor, Tensor]:
+    """`solve_in_logs` without gradients, on a CPU. Only pairs whose kernel could underflow need the logs."""
+    source, target = problem.structure or (problem.cost[:, :0, :0],) * 2
+    plans, residuals = np.zeros(problem.cost.shape), np.empty(len(problem.cost))
+    solve_batch(
+        as_array(problem.cost, torch.float64),
+        as_array(source, torch.float64),
+        as_array(target, torch.float64),
+        float(problem.edge_weight),
+        as_array(problem.rows),
+        as_array(problem.columns),
+        float(schedule.epsilon),
+        schedule.outer,
+        schedule.inner,
+        plans,
+        residuals,
+    )
+    plan, residual = torch.from_numpy(plans), torch.from_numpy(residuals)
+    if np.isnan(residuals).any():
+        sharp = residual.isnan()
+        plan[sharp], residual[sharp] = solve_in_logs(problem.select(sharp), schedule)
+    return plan.to(problem.cost.dtype), residual

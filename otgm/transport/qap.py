@@ -1,0 +1,112 @@
+"""Quadratic assignment on sparse edge costs, and its black-box gradient."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from otgm.errors import OtgmError
+from otgm.transport.assignment import hungarian
+from otgm.transport.padding import as_array, checked, node_masks, refuse_pairs, require_shape
+from otgm.transport.qap_search import search_batch
+
+
+def solve_qap(
+    node_costs: Tensor,
+    edge_costs: Tensor | None,
+    source_edges: Tensor,
+    target_edges: Tensor,
+    source_mask: Tensor | None = None,
+    target_mask: Tensor | None = None,
+) -> Tensor:
+    """Search for min ⟨C,X⟩ + ⟨Q,Z⟩, Z_(ij),(kl) = X_ik X_jl, over binary X with row and column sums ≤ 1.
+
+    C is `node_costs` (B,n,m) and Q `edge_costs` (B,E,F), between the directed edges (B,E,2) and
+    (B,F,2), which hold node positions and are padded with -1. Returns (B,n): each source node's
+    target, or -1. A node stays unmatched where matching it gains nothing. Without Q the problem is
+    a linear assignment, and the answer is exact.
+    """
+    rows, columns = node_masks(node_costs, source_mask, target_mask)
+    costs = checked("node costs", node_costs.detach(), rows, columns)
+    if edge_costs is None or not costs.numel():
+        matching = hungarian(-costs.clamp(max=0), rows, columns)
+        return matching.masked_fill(~(_as_matrix(matching, costs) * costs < 0).any(2), -1)
+    real_edges = _real_edges("source", source_edges, rows), _real_edges("target", target_edges, columns)
+    edge_costs = checked("edge costs", edge_costs.detach(), *real_edges)
+    matching_array = np.full(rows.shape, -1, np.int64)
+    search_batch(
+        as_array(costs, torch.float64),
+        as_array(edge_costs, torch.promote_types(edge_costs.dtype, torch.float32)),
+        as_array(source_edges, torch.int64),
+        as_array(target_edges, torch.int64),
+        as_array(rows),
+        as_array(columns),
+        matching_array,
+    )
+    return torch.from_numpy(matching_array).to(node_costs.device)
+
+
+def blackbox_qap(
+    node_costs: Tensor,
+    edge_costs: Tensor | None,
+    source_edges: Tensor,
+    target_edges: Tensor,
+    source_mask: Tensor | None = None,
+    target_mask: Tensor | None = None,
+    *,
+    interpolation: float = 80.0,
+) -> Tensor:
+    """`solve_qap`'s answer as a matrix X (B,n,m), with the gradient of Vlastelica et al. (2020).
+
+    With λ = `interpolation`, the backward pass solves again for C′ = C + λ ∂L/∂X and returns
+    ∂L/∂C = (X′ − X)/λ and ∂L/∂Q = (Z′ − Z)/λ.
+    """
+    if not interpolation > 0:
+        raise OtgmError(f"interpolation must be positive, not {interpolation}.")
+    graphs = source_edges, target_edges, source_mask, target_mask
+    return _BlackBox.apply(node_costs, edge_costs, graphs, interpolation)
+
+
+class _BlackBox(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, node_costs: Tensor, edge_costs: Tensor | None, graphs: tuple, step: float
+    ) -> Tensor:
+        matching = solve_qap(node_costs, edge_costs, *graphs)
+        ctx.save_for_backward(node_costs, edge_costs, matching)
+        ctx.graphs, ctx.step = graphs, step
+        return _as_matrix(matching, node_costs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        node_costs, edge_costs, matching = ctx.saved_tensors
+        moved = solve_qap(node_costs + ctx.step * grad, edge_costs, *ctx.graphs)
+        grad_nodes = (_as_matrix(moved, node_costs) - _as_matrix(matching, node_costs)) / ctx.step
+        grad_edges = None
+        if ctx.needs_input_grad[1]:
+            after, before = (_matched_edges(each, *ctx.graphs[:2]) for each in (moved, matching))
+            grad_edges = (after.to(edge_costs.dtype) - before.to(edge_costs.dtype)) / ctx.step
+        return grad_nodes, grad_edges, None, None
+
+
+def _as_matrix(matching: Tensor, like: Tensor) -> Tensor:
+    return (matching[:, :, None] == torch.arange(like.shape[2], device=like.device)).to(like.dtype)
+
+
+def _matched_edges(matching: Tensor, source_edges: Tensor, target_edges: Tensor) -> Tensor:
+    """Z (B,E,F): whether the matching carries each source edge onto each target edge."""
+    images = matching.gather(1, source_edges.clamp(min=0).flatten(1)).view_as(source_edges)
+    carried = ((source_edges >= 0) & (images >= 0)).all(2, keepdim=True)
+    tails, heads = (images[:, :, None, end] == target_edges[:, None, :, end] for end in range(2))
+    return carried & tails & heads
+
+
+def _real_edges(side: str, edges: Tensor, mask: Tensor) -> Tensor:
+    """Which edges are not padding. The compiled search does not check their ends, so this does."""
+    require_shape(f"{side} edges", edges, len(mask), None, 2)
+    real = (edges != -1).any(2)
+    ends = edges.clamp(0, mask.shape[1] - 1).long()
+    known = (ends == edges) & mask.gather(1, ends.flatten(1)).view_as(ends)
+    refuse_pairs((real & ~known.all(2)).any(1), f"has a {side} edge whose end is not one of its nodes")
+    return real
