@@ -1,0 +1,13 @@
+"""Write the result files, tables, figures and page of a results folder, which is this step's folder."""
+
+from otgm.reporting.build import write_report
+from otgm.reporting.cells import Cell
+from otgm.reporting.published import CLUSTERING_FILE, MATCHING_FILE
+from otgm.step import Step
+
+
+def run(step: Step) -> dict[str, list[str]]:
+    """Return every file written, and the Markdown tables to print, relative to the folder."""
+    step.watched += [MATCHING_FILE, CLUSTERING_FILE]
+    cells = [Cell.from_dict(cell) for cell in step.options["cells"]]
+    return write_report(step.folder, step.options["preset"], cells)
