@@ -1,0 +1,76 @@
+"""What a loader returns: annotated objects in their pictures' own coordinates."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image
+
+from otgm.data.images import Box, open_rgb
+from otgm.errors import OtgmError
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str
+    min_shared: int  # keypoints that the two objects of a pair must share
+    averaging: str  # a class's score is the mean over its "pairs" or over its "keypoints"
+    with_replacement: bool  # how test pairs are drawn
+
+
+THINKMATCH = Protocol("thinkmatch", min_shared=3, averaging="pairs", with_replacement=False)
+BBGM = Protocol("bbgm", min_shared=2, averaging="keypoints", with_replacement=True)
+PROTOCOLS = {protocol.name: protocol for protocol in (THINKMATCH, BBGM)}
+
+
+@dataclass(frozen=True)
+class Annotated:
+    """One object. Within a category, keypoints of equal name correspond."""
+
+    name: str
+    image: str
+    category: str
+    split: str  # "train" or "test"
+    keypoints: dict[str, tuple[float, float]]
+    box: Box | None = None
+    scene: str = ""  # set where several images show the same thing, so that no validation fold parts them
+
+
+@dataclass(frozen=True)
+class Pair:
+    source: str  # names of objects
+    target: str
+    groups: dict[str, str] = field(default_factory=dict)  # columns of pairs.csv, such as the difficulty
+
+
+@dataclass
+class Collection:
+    objects: list[Annotated]
+    picture: Callable[[str], Image.Image]  # from an object's `image`
+    test_pairs: int | None  # per class; None is all
+    pairs: list[Pair] | None = None  # where the set lists its own
+    difficulty: str = "derived"
+    dropped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+
+def pictures_in(folder: Path) -> Callable[[str], Image.Image]:
+    """The published sets were annotated on the stored pixels, whatever their EXIF orientation."""
+    return lambda image: open_rgb(folder / image, upright=False)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure to parse an annotation file into one message that names it."""
+    try:
+        yield
+    except OtgmError:
+        raise
+    except FileNotFoundError:
+        raise OtgmError(f"{path} is missing. Restore it from the data set's archive.") from None
+    except Exception as error:  # each parser has exceptions of its own
+        raise OtgmError(
+            f"{path} is damaged ({type(error).__name__}: {error}). Restore it from the data set's archive."
+        ) from None

@@ -1,0 +1,111 @@
+"""Which objects are paired, for training and for the test. Every draw is seeded by names alone."""
+
+import zlib
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from otgm.data.collection import Annotated, Collection, Pair, Protocol
+from otgm.errors import OtgmError
+
+FOLDS = 4
+MAX_TRAINING_PAIRS = 20_000  # per class, where the set lists none
+BLOCK = 3_000  # a larger class is paired within random blocks of at most this many objects
+
+
+def seeded(*names: str) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(name.encode()) for name in names])
+
+
+def by_category(objects: list[Annotated], split: str) -> dict[str, list[Annotated]]:
+    members = defaultdict(list)
+    for item in objects:
+        if item.split == split:
+            members[item.category].append(item)
+    return dict(sorted(members.items()))
+
+
+def validation_objects(objects: list[Annotated], fold: int) -> list[Annotated]:
+    """The training objects, of which one quarter of each class, split by image, now plays the test part."""
+    if fold not in range(FOLDS):
+        raise OtgmError(f"validation_fold is {fold}, but must lie between 0 and {FOLDS - 1}.")
+    classes = by_category(objects, "train")
+    folds: dict[str, int] = {}
+    for members in classes.values():
+        # An image that shows several classes keeps the fold that the first gave it.
+        scenes = sorted({item.scene or item.image for item in members} - folds.keys())
+        folds.update({scene: FOLDS * rank // len(scenes) for rank, scene in enumerate(scenes)})
+    return [
+        replace(item, split="test" if folds[item.scene or item.image] == fold else "train")
+        for members in classes.values()
+        for item in members
+    ]
+
+
+def choose_pairs(collection: Collection, split: str, protocol: Protocol) -> tuple[list[Pair], Counter[str]]:
+    """The pairs of one split, class by class, and the count of those that share too few keypoints."""
+    limit = collection.test_pairs if split == "test" else None if collection.pairs else MAX_TRAINING_PAIRS
+    chosen: list[Pair] = []
+    unusable = 0
+    for category, members in by_category(collection.objects, split).items():
+        random = seeded(split, category)
+        if collection.pairs is not None:
+            usable, too_few = _listed(collection.pairs, members, protocol.min_shared)
+            chosen += [usable[index] for index in _sample(len(usable), limit, random)]
+        else:
+            rows, too_few = _all_pairs(members, protocol.min_shared, random)
+            if split == "test" and protocol.with_replacement and len(rows):
+                rows = rows[random.integers(len(rows), size=limit)]
+            rows = random.permuted(
+                rows[_sample(len(rows), limit, random)], axis=1
+            )  # either may be the source
+            chosen += [Pair(members[source].name, members[target].name) for source, target in rows.tolist()]
+        unusable += too_few
+    part = "training" if split == "train" else "test"
+    return chosen, Counter({f"{part} pairs that share fewer than {protocol.min_shared} keypoints": unusable})
+
+
+def _sample(count: int, limit: int | None, random: np.random.Generator) -> np.ndarray:
+    if limit is None or count <= limit:
+        return np.arange(count)
+    return np.sort(random.choice(count, limit, replace=False))
+
+
+def _listed(pairs: list[Pair], members: list[Annotated], min_shared: int) -> tuple[list[Pair], int]:
+    names = {item.name: item.keypoints.keys() for item in members}
+    listed = [pair for pair in pairs if pair.source in names and pair.target in names]
+    usable = [pair for pair in listed if len(names[pair.source] & names[pair.target]) >= min_shared]
+    return usable, len(listed) - len(usable)
+
+
+def _all_pairs(
+    members: list[Annotated], min_shared: int, random: np.random.Generator
+) -> tuple[np.ndarray, int]:
+    """Positions (P, 2) of the unordered pairs that share enough keypoints, and the count of the others."""
+    owners = np.repeat(np.arange(len(members)), [len(item.keypoints) for item in members])
+    names, labels = np.unique([name for item in members for name in item.keypoints], return_inverse=True)
+    has = sparse.csr_array((np.ones(len(owners), np.int16), (owners, labels)), (len(members), len(names)))
+    found, candidates = [], 0
+    for block in np.array_split(random.permutation(len(members)), -(-len(members) // BLOCK)):
+        block = np.sort(block).astype(np.int32)
+        shared = (has[block] @ has[block].T).toarray()
+        found.append(block[np.argwhere(np.triu(shared >= min_shared, k=1))])
+        candidates += len(block) * (len(block) - 1) // 2
+    usable = np.concatenate(found)
+    return usable, candidates - len(usable)
+
+
+def deformation(source: np.ndarray, target: np.ndarray) -> float:
+    """min ‖a·s + b − t‖ / ‖t − mean t‖ over complex a and b, for corresponding (n, 2) points s and t."""
+    s, t = (points @ np.array([1, 1j]) for points in (source, target))
+    s, t = s - s.mean(), t - t.mean()
+    spread = np.linalg.norm(s) * np.linalg.norm(t)
+    return float(np.sqrt(max(0.0, 1 - (abs(np.vdot(s, t)) / spread) ** 2))) if spread else 1.0
+
+
+def terciles(values: list[float]) -> np.ndarray:
+    """0, 1 or 2 for each value. Equal values share a group, and rounding keeps machines in agreement."""
+    rounded = np.round(values, 6)
+    return np.searchsorted(np.quantile(rounded, [1 / 3, 2 / 3]), rounded)

@@ -1,0 +1,29 @@
+"""WILLOW-ObjectClass: `<Class>/<name>.png`, with ten keypoints in `<name>.mat`."""
+
+from collections import Counter
+from pathlib import Path
+
+from scipy.io import loadmat
+
+from otgm.data.collection import THINKMATCH, Annotated, Collection, Protocol, pictures_in, reading
+
+KEYPOINTS = 10
+TRAINING_IMAGES = 20  # the first of each class, by name
+
+
+def load(folder: Path, protocol: Protocol) -> Collection:
+    objects = []
+    dropped: Counter[str] = Counter()
+    kept: Counter[str] = Counter()
+    for path in sorted(folder.glob("[!._]*/[!.]*.mat")):
+        with reading(path), path.open("rb") as stream:
+            points = [(float(x), float(y)) for x, y in loadmat(stream)["pts_coord"].T]
+        if protocol is THINKMATCH and len(points) != KEYPOINTS:
+            dropped[f"objects without exactly {KEYPOINTS} keypoints"] += 1
+            continue
+        name, category = f"{path.parent.name}/{path.stem}", path.parent.name.lower()
+        split = "train" if kept[category] < TRAINING_IMAGES else "test"
+        kept[category] += 1
+        keypoints = {str(column): point for column, point in enumerate(points)}
+        objects.append(Annotated(name, f"{name}.png", category, split, keypoints))
+    return Collection(objects, pictures_in(folder), 104 if protocol is THINKMATCH else 100, dropped=dropped)

@@ -1,0 +1,17 @@
+"""Noisy training points, shared by all methods, and the mask of the changed ones, which only analysis reads."""
+
+import numpy as np
+
+from otgm.data.noise import corrupt
+from otgm.data.prepared import TrainingSet
+from otgm.step import Step
+from otgm.storage import replacing
+
+
+def run(step: Step) -> dict:
+    training = TrainingSet.load(step.inputs["prepare"] / "train.npz")
+    points, mask = corrupt(training, step.options["kind"], step.options["rate"], step.options["seed"])
+    for name, array in ("points.npy", points), ("mask.npy", mask):
+        with replacing(step.folder / name) as path:
+            np.save(path, array)
+    return {"changed": int(mask.sum()), "keypoints": len(mask)}
