@@ -1,12 +1,10 @@
 """From a loader's objects to the files of `otgm.data.prepared`."""
 
-import csv
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -14,7 +12,7 @@ from tqdm import tqdm
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
 from otgm.data.images import crop_to_frame
 from otgm.data.pairs import choose_pairs, deformation, seeded, terciles, validation_objects
-from otgm.data.prepared import DIFFICULTIES, FRAME, MAX_KEYPOINTS, FrozenPairs, TrainingSet
+from otgm.data.prepared import DIFFICULTIES, FRAME, MAX_KEYPOINTS, FrozenPairs, TrainingSet, write_csv
 from otgm.errors import OtgmError
 from otgm.storage import FORMAT_VERSION, replacing, write_json
 
@@ -36,8 +34,8 @@ def freeze(dataset: str, collection: Collection, protocol: Protocol, fold: int |
     for part, pairs in ("training", training_pairs), (split, test_pairs):
         if not pairs:
             raise OtgmError(
-                f"{dataset} has no {part} pairs: it needs two {part} objects of one class that share at least "
-                f"{protocol.min_shared} keypoints."
+                f"{dataset} has no {part} pairs: it needs two {part} objects of one class that share "
+                f"at least {protocol.min_shared} keypoints."
             )
 
     objects = _write_crops(collection, folder / "crops.npy")
@@ -70,13 +68,6 @@ def freeze(dataset: str, collection: Collection, protocol: Protocol, fold: int |
     }
     write_json(folder / "summary.json", summary)
     return summary
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows(rows)
 
 
 def _check(dataset: str, objects: list[Annotated]) -> None:

@@ -14,15 +14,26 @@
 Coordinates are in the 256-pixel frame of the crop.
 """
 
+import csv
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+from otgm.storage import replacing
 
 FRAME = 256
 MAX_KEYPOINTS = 256
 DIFFICULTIES = ("easy", "medium", "hard")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
 
 
 class _Arrays:

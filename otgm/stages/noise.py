@@ -1,4 +1,4 @@
-"""Noisy training points, shared by all methods, and the mask of the changed ones, which only analysis reads."""
+"""Noisy training points, the same for all methods, and the mask of the changed ones, for analysis only."""
 
 import numpy as np
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from otgm.data import cub, warps, willow
+from otgm.data import cub, spair, voc, warps, willow
 from otgm.data.collection import PROTOCOLS, Collection, Protocol
 from otgm.data.freeze import freeze
 from otgm.errors import OtgmError
@@ -24,12 +24,26 @@ def _load(step: Step, protocol: Protocol) -> Collection:
     kind = step.options["kind"]
     if kind == "warps":
         return warps.load()
+    if kind == "table":
+        return _load_table(step)
     folder = Path(read_json(step.inputs["fetch"] / "location.json")["folder"])
     step.watched.append(folder)
     collection = {
         "willow": lambda: willow.load(folder, protocol),
         "cub": lambda: cub.load(folder),
+        "spair71k": lambda: spair.load(folder, protocol, step.options["layout"]),
+        "voc": lambda: voc.load(folder, protocol),
     }[kind]()
     if not collection.objects:
         raise OtgmError(f"{folder} holds no usable annotated images in the published layout of {kind}.")
+    return collection
+
+
+def _load_table(step: Step) -> Collection:
+    from otgm.data import table  # only this loader needs pandas
+
+    path = Path(step.context["table"]).absolute()
+    step.watched.append(path)
+    collection = table.load(path)
+    step.watched += sorted({path.parent / item.image for item in collection.objects})
     return collection

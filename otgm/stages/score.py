@@ -1,4 +1,4 @@
-"""Predictions against the truth: `scores.csv` has a row for each frozen pair. Unmatched points count as wrong."""
+"""Predictions against the truth: `scores.csv` has a row a frozen pair. Unmatched points count as wrong."""
 
 import numpy as np
 

@@ -1,0 +1,120 @@
+"""A user's own keypoint set: images and one CSV file with a row for each keypoint."""
+
+import posixpath
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from otgm.data.collection import Annotated, Collection
+from otgm.data.images import Box, open_rgb
+from otgm.data.user_csv import parse_numbers, read_table
+from otgm.errors import OtgmError
+
+COLUMNS = ("image", "category", "split", "keypoint", "x", "y")
+BOX_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_MARGIN = 0.25  # how far outside its image a keypoint may lie, as a share of the image's size
+
+
+def load(path: Path) -> Collection:
+    table = read_table(path, COLUMNS, BOX_COLUMNS)
+    _clean_names(table, path)
+    table["box"] = _boxes(table, path)
+    hidden = _blank(table[["x", "y"]])
+    table = table[~hidden].copy()
+    for axis in "xy":
+        table[axis] = parse_numbers(table[axis].items(), path, axis)
+    if len(table) and table[["x", "y"]].abs().to_numpy().max() <= 1:
+        raise OtgmError(
+            f"{path}: no x or y is above 1. Give positions in pixels, not as shares of the image."
+        )
+    farthest = {axis: table.groupby("image")[axis].agg(["idxmin", "idxmax"]) for axis in "xy"}
+
+    def picture(image: str) -> Image.Image:
+        opened = open_rgb(path.parent / image)
+        for axis, size in zip("xy", opened.size, strict=True):
+            for line in farthest[axis].loc[image]:
+                if not -_MARGIN <= table.at[line, axis] / size <= 1 + _MARGIN:
+                    raise OtgmError(
+                        f"{path}, line {line}: {axis} is {table.at[line, axis]:g}, far outside {image}, which "
+                        f"has {opened.width}×{opened.height} pixels."
+                    )
+        return opened
+
+    dropped = Counter({"keypoints without a position": int(hidden.sum())})
+    return Collection(_objects(table, path), picture, test_pairs=100, dropped=dropped)
+
+
+def _blank(cells: pd.DataFrame) -> pd.Series:
+    return cells.map(str.casefold).isin(_BLANK).all(axis=1)
+
+
+def _clean_names(table: pd.DataFrame, path: Path) -> None:
+    """Check the text columns, and give one spelling to names that differ only in case or spacing."""
+    for column in COLUMNS[:4]:
+        if (empty := table[column] == "").any():
+            raise OtgmError(f"{path}, line {empty.idxmax()}: {column} is empty.")
+    splits = table["split"].str.casefold().map(_SPLITS)
+    if splits.isna().any():
+        line = splits.isna().idxmax()
+        raise OtgmError(
+            f"{path}, line {line}: split is {table.at[line, 'split']!r}, but must be train or test."
+        )
+    table["split"] = splits
+    table["image"] = [posixpath.normpath(image.replace("\\", "/")) for image in table["image"]]
+    for column in "category", "keypoint":
+        # Training rows choose the spelling, so that the test rows have no say in the training data.
+        names = table.sort_values("split", ascending=False, kind="stable")[column].str.split().str.join(" ")
+        table[column] = names.groupby(names.str.casefold()).transform("first")
+
+
+def _boxes(table: pd.DataFrame, path: Path) -> list[Box | None]:
+    absent = [column for column in BOX_COLUMNS if column not in table]
+    if len(absent) == len(BOX_COLUMNS):
+        return [None] * len(table)
+    if absent:
+        raise OtgmError(f"{path} has box columns, but not {', '.join(absent)}.")
+    given = table[~_blank(table[list(BOX_COLUMNS)])]
+    sides = (parse_numbers(given[column].items(), path, column).tolist() for column in BOX_COLUMNS)
+    boxes = dict(zip(given.index, zip(*sides, strict=True), strict=True))
+    for line, (x_min, y_min, x_max, y_max) in boxes.items():
+        if x_max <= x_min or y_max <= y_min:
+            raise OtgmError(f"{path}, line {line}: the box needs x_min < x_max and y_min < y_max.")
+    return [boxes.get(line) for line in table.index]
+
+
+def _objects(table: pd.DataFrame, path: Path) -> list[Annotated]:
+    """Rows of one image, category and box are one object."""
+    objects: dict[tuple[str, str, Any], Annotated] = {}
+    boxed: dict[tuple[str, str], bool] = {}
+    for line, image, category, split, keypoint, x, y, box in table[[*COLUMNS, "box"]].itertuples():
+        where = f"{path}, line {line}"
+        if (image, category, box) not in objects:
+            if not (path.parent / image).is_file():
+                raise OtgmError(f"{where}: there is no image {image!r}. Paths are relative to the table.")
+            if boxed.setdefault((image, category), box is not None) != (box is not None):
+                raise OtgmError(f"{where}: {image} has rows with and without a box. Give it on every row.")
+            objects[image, category, box] = Annotated(image, image, category, split, {}, box)
+        item = objects[image, category, box]
+        if item.split != split:
+            raise OtgmError(f"{where}: {image} is in {split} here, but in {item.split} above.")
+        if item.keypoints.setdefault(keypoint, (x, y)) != (x, y):
+            raise OtgmError(
+                f"{where}: {image} has the keypoint {keypoint!r} twice. Tell several objects in one image apart "
+                f"with the columns {', '.join(BOX_COLUMNS)}."
+            )
+    seen: Counter[str] = Counter()
+    named = []
+    for item in sorted(
+        objects.values(), key=lambda item: (item.split != "train", item.category, item.box or ())
+    ):
+        seen[item.image] += 1
+        named.append(
+            item if seen[item.image] == 1 else replace(item, name=f"{item.image}#{seen[item.image]}")
+        )
+    return named
