@@ -1,4 +1,4 @@
-"""What was planned: one cell for each experiment, data set, method, setting and seed, kept in `cells.json`."""
+"""What was planned: a cell for each experiment, data set, method, setting and seed, kept in `cells.json`."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import asdict, dataclass, field, fields

@@ -80,6 +80,6 @@ def from_csv_text(text: str) -> str:
 
 
 def file_name(text: str) -> str:
-    """Safe on any file system and as a LaTeX label. Where the text had to change, a hash keeps names apart."""
+    """Safe as a file's name and a LaTeX label. Where the text had to change, a hash keeps names apart."""
     plain = re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:40]
     return plain if plain == text else f"{plain}-{value_hash(text)[:6]}".lstrip("-")

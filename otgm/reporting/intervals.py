@@ -1,9 +1,9 @@
 """A confidence interval for the difference between two methods on the same frozen pairs.
 
-Pairs share images, and all pairs of a run share its seed, so the units that vary independently are images and
-seeds. Both are resampled by the jackknife: leave one out, with every pair that it touches, and score again. The
-two margins m = t(units − 1) · standard error add as √(m_images² + m_seeds²), which holds the level whichever of
-the two dominates, even with two or three seeds (Banerjee's interval).
+Pairs share images, and all pairs of a run share its seed, so the units that vary independently are images
+and seeds. Both are resampled by the jackknife: leave one out, with every pair that it touches, and score
+again. The two margins m = t(units − 1) · standard error add as √(m_images² + m_seeds²), which holds the
+level whichever of the two dominates, even with two or three seeds (Banerjee's interval).
 """
 
 from dataclasses import dataclass

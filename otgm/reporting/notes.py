@@ -1,4 +1,4 @@
-"""What a reader must know beside the figures: how they were made, and where our methods depart from the papers."""
+"""What a reader must know: how the figures were made, and where our methods depart from the papers."""
 
 from collections.abc import Iterable, Sequence
 

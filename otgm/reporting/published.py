@@ -23,7 +23,7 @@ def matching_figures() -> pd.DataFrame:
 
 
 def headline_figures() -> pd.DataFrame:
-    """One row a method: no ablations or side settings, and of OTGM's β sweep only the best, as in its paper."""
+    """No ablations or side settings, and of OTGM's β sweep only the best."""
     figures = matching_figures()
     best_beta = figures.index == figures[figures["beta"].notna()]["accuracy"].idxmax()
     figures.loc[best_beta, "method"] = "OTGM (best β)"
@@ -56,7 +56,7 @@ def _is_secondary(source: str) -> bool:
 
 
 def published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> tuple[list[Row], str]:
-    """A row for each method and backbone with a figure in `columns`, values of `by`; and a note on the sources."""
+    """A row for each method with a figure in `columns`, which are values of `by`; and the sources' note."""
     sources, rows = Sources(), []
     wanted = [column.casefold() for column in columns]
     for (method, backbone), own in figures[figures[by].isin(wanted)].groupby(

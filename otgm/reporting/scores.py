@@ -18,7 +18,7 @@ SUMMARY_GROUPS = ("all", *DIFFICULTIES)
 
 @dataclass(frozen=True)
 class Group:
-    """G of the frozen pairs. Their score is the mean, over the classes present, of a weighted mean of pairs."""
+    """G frozen pairs. Their score is the mean, over the classes present, of a weighted mean of pairs."""
 
     rows: np.ndarray  # (G,) positions among the frozen pairs
     classes: np.ndarray  # (G,) integer, from 0 with no gaps

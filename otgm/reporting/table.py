@@ -92,7 +92,7 @@ def mark_best(entries: Sequence[Entry], within_noise: Callable[[int, int], bool]
 
 
 def ranked(results: Sequence[Result | None], group: Group | None) -> list[Entry]:
-    """Entries for rivals on one group of their common pairs. None stands for a result that was not planned."""
+    """Entries for rivals on one group of their common pairs. A result that was not planned is None."""
     entries = [
         Entry()
         if result is None

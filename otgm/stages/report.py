@@ -2,12 +2,13 @@
 
 from otgm.reporting.build import write_report
 from otgm.reporting.cells import Cell
+from otgm.reporting.page import TEMPLATE
 from otgm.reporting.published import CLUSTERING_FILE, MATCHING_FILE
 from otgm.step import Step
 
 
 def run(step: Step) -> dict[str, list[str]]:
     """Return every file written, and the Markdown tables to print, relative to the folder."""
-    step.watched += [MATCHING_FILE, CLUSTERING_FILE]
+    step.watched += [MATCHING_FILE, CLUSTERING_FILE, TEMPLATE]
     cells = [Cell.from_dict(cell) for cell in step.options["cells"]]
     return write_report(step.folder, step.options["preset"], cells)

@@ -1,0 +1,193 @@
+import numpy as np
+import pandas as pd
+import pytest
+from made_up_runs import MadeUpRuns
+
+from otgm.errors import OtgmError
+from otgm.reporting import check as checking
+from otgm.reporting.check import check
+
+HEADER = "experiment,dataset,method,noise,beta,seed,group,accuracy,pairs\n"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    runs = MadeUpRuns(tmp_path_factory.mktemp("original"))
+    for dataset in ("d", "e"):
+        runs.dataset(dataset)
+        runs.matching(dataset, "otgm", correct=5)
+        runs.matching(dataset, "bbgm", correct=4)
+    runs.matching("d", "otgm", correct=5, experiment="ablation", variant="less", noise=0.3, beta=0.1)
+    runs.clustering("ari", "digits", "srgwb", {("heat", 10, "ari"): 80})
+    runs.report()
+    return runs.out
+
+
+@pytest.fixture
+def reference(original, tmp_path):
+    assert check(original, tmp_path / "reference.csv", update=True)[0]
+    return tmp_path / "reference.csv"
+
+
+@pytest.fixture
+def edited(original, tmp_path):
+    """A folder with the two CSV files alone, one of them changed."""
+
+    def edit(change, name="matching.csv", **saving):
+        (tmp_path / "out").mkdir(exist_ok=True)
+        for each in ("matching.csv", "clustering.csv"):
+            lines = pd.read_csv(original / each)
+            (change(lines) if each == name else lines).to_csv(tmp_path / "out" / each, index=False, **saving)
+        return tmp_path / "out"
+
+    return edit
+
+
+def shifted(by, where="dataset == 'e' and method == 'otgm' and group == 'hard'", column="accuracy"):
+    return lambda lines: lines.assign(**{column: lines[column].mask(lines.eval(where), lines[column] + by)})
+
+
+def test_results_pass_their_own_reference(original, reference):
+    assert check(original, reference, False) == (True, f"Passed: 21 cells of {reference}.")
+    assert check(original / "matching.csv", reference, False)[1].startswith("Passed: 20 cells")
+    assert check(original / "clustering.csv", reference, False)[1].startswith("Passed: 1 cell ")
+
+
+def test_a_drop_past_the_floor_fails_and_is_the_only_line(edited, reference):
+    assert check(edited(shifted(-0.9)), reference, False)[0]
+    passed, report = check(edited(shifted(-1.1)), reference, False)
+    assert not passed and "FAILED: 1 of 21" in report
+    assert (
+        " ".join(report.splitlines()[2].split())
+        == "accuracy e otgm noise 0 hard 83.33 82.23 1.00 regressed by 1.10"
+    )
+    assert not check(edited(shifted(-5, "seed >= 0", "value"), "clustering.csv"), reference, False)[0]
+
+
+def test_a_gain_passes_and_is_mentioned(edited, reference):
+    passed, report = check(edited(shifted(5)), reference, False)
+    assert passed and "Above the reference by more than the tolerance: 1" in report
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda lines: lines.query("method != 'bbgm'"), "missing"),
+        (lambda lines: lines[:0], "FAILED: 20 of 21"),
+        (shifted(np.nan, "seed == 1 and group == 'all'"), "not a number"),
+        (shifted(np.inf), "not a number"),
+        (lambda lines: lines.assign(pairs_hash="beef"), "other test pairs (hash beef"),
+    ],
+)
+def test_other_failures_give_their_reason(edited, reference, change, problem):
+    passed, report = check(edited(change), reference, False)
+    assert not passed and problem in report
+
+
+def test_a_deleted_file_leaves_its_cells_missing(edited, reference):
+    folder = edited(lambda lines: lines)
+    (folder / "clustering.csv").unlink()
+    assert "FAILED: 1 of 21" in check(folder, reference, False)[1]
+
+
+def test_a_spreadsheets_copy_with_the_contract_columns_passes(edited, reference):
+    def resave(lines):
+        return lines.iloc[::-1, :9].rename(columns=str.upper)
+
+    folder = edited(resave, sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n")
+    assert check(folder, reference, False) == (True, f"Passed: 21 cells of {reference}.")
+
+
+def _write(path, **methods):
+    lines = [
+        f"accuracy,d,{m},0,,{seed},all,{v},9\n"
+        for m, values in methods.items()
+        for seed, v in enumerate(values)
+    ]
+    path.write_text(HEADER + "".join(lines))
+    return path
+
+
+@pytest.mark.parametrize(("seeds", "tolerance"), [(3, 3 * 2 * (2 / 3) ** 0.5), (1, 3 * 2 * (4 / 3) ** 0.5)])
+def test_the_tolerance_follows_the_spread_and_the_seeds(tmp_path, seeds, tolerance):
+    reference = tmp_path / "reference.csv"
+    check(_write(tmp_path / "r.csv", a=[78, 80, 82], b=[58, 60, 62], lucky=[70, 70, 70]), reference, True)
+    for drop, verdict in ((tolerance - 0.01, "Passed"), (tolerance + 0.01, "FAILED: 2 of 3")):
+        found = _write(tmp_path / "r.csv", a=[80 - drop] * seeds, b=[60] * seeds, lucky=[70 - drop] * seeds)
+        assert verdict in check(found, reference, False)[1]
+
+
+def test_filters_check_a_part_and_refuse_a_typo(edited, reference):
+    folder = edited(lambda lines: lines.query("dataset == 'd' and method != 'bbgm'"))
+    assert "Passed: 8 cells" in check(folder, reference, False, datasets=["d"], methods=["otgm"])[1]
+    assert "Passed: 5 cells" in check(folder, reference, False, experiments=["ablation", "ari"])[1]
+    with pytest.raises(OtgmError, match="no method 'bgbm'"):
+        check(folder, reference, False, methods=["otgm", "bgbm"])
+    with pytest.raises(OtgmError, match="no cells"):
+        check(folder, reference, False, datasets=["digits"], methods=["otgm"])
+
+
+def test_updating_a_part_keeps_the_rest(edited, reference):
+    folder = edited(shifted(-9, "seed >= 0"))
+    assert "Kept 13" in check(folder, reference, True, datasets=["e"])[1]
+    assert "FAILED: 12 of 21" in check(folder, reference, False)[1]
+    assert "Removed 8" in check(edited(lambda lines: lines.query("dataset == 'd'")), reference, True)[1]
+
+
+def test_a_refused_update_loses_nothing(edited, reference, original):
+    before = reference.read_bytes()
+    with pytest.raises(OtgmError, match="not a number"):
+        check(edited(shifted(np.nan)), reference, True)
+    with pytest.raises(OtgmError, match="no cells"):
+        check(edited(lambda lines: lines[:0]) / "matching.csv", reference, True)
+    with pytest.raises(OtgmError, match="not updated"):
+        check(original, original / "matching.csv", True)
+    assert reference.read_bytes() == before
+
+
+def test_the_default_reference_is_the_presets_or_the_closest(original, edited, tmp_path, monkeypatch):
+    monkeypatch.setattr(checking, "REFERENCES", tmp_path / "references")
+    with pytest.raises(OtgmError, match=r"no reference .*demo\.csv"):
+        check(original, None, False)
+    with pytest.raises(OtgmError, match="shares a cell"):
+        check(edited(lambda lines: lines), None, False)
+    check(original, None, True, datasets=["d"])
+    check(original, tmp_path / "references" / "full.csv", True)
+    assert "demo.csv" in check(original / "matching.csv", None, False)[1]
+    assert "full.csv" in check(edited(lambda lines: lines), None, False)[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: "", "is empty"),
+        (lambda text: text.splitlines()[0], "no rows"),
+        (lambda text: text.replace("\n1,", "\n2,"), "line 2: the format is 2"),
+        (lambda text: text.replace("83.3333", "nan"), "not a finite number"),
+        (lambda text: text.replace(",0.0,3,", ",inf,0,"), "seeds must be"),
+        (lambda text: text + text.splitlines()[1], "same cell"),
+    ],
+)
+def test_a_bad_reference_is_an_error(original, reference, change, message):
+    reference.write_text(change(reference.read_text()))
+    with pytest.raises(OtgmError, match=message):
+        check(original, reference, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda lines: lines.drop(columns="seed"), "no column seed"),
+        (lambda lines: lines.assign(accuracy="high"), "line 2: accuracy is 'high'"),
+        (shifted(500), "percentages"),
+        (lambda lines: pd.concat([lines, shifted(-9)(lines)]), "another accuracy"),
+    ],
+)
+def test_bad_results_are_an_error(edited, reference, change, message):
+    with pytest.raises(OtgmError, match=message):
+        check(edited(change), reference, False)
+
+
+def test_a_wrong_path_is_an_error(tmp_path, reference):
+    with pytest.raises(OtgmError, match="no result file"):
+        check(tmp_path / "absent", reference, False)

@@ -1,0 +1,160 @@
+import itertools
+
+import numpy as np
+import pytest
+from made_up_runs import MadeUpRuns
+from scipy import stats
+
+from otgm.errors import OtgmError
+from otgm.reporting.cells import Cell
+from otgm.reporting.compare import compare
+from otgm.reporting.intervals import difference, scores_without_each_image, seed_margin
+from otgm.reporting.scores import Group, Result
+
+
+def _result(accuracy, first_seed=0):
+    cells = [Cell("accuracy", "d", "m", first_seed + seed) for seed in range(len(accuracy))]
+    return Result(cells, cells, None, accuracy)
+
+
+def test_the_one_pass_jackknife_equals_scoring_again_without_each_image():
+    random = np.random.default_rng(0)
+    classes = np.r_[np.arange(39) % 3, 3]  # the last class vanishes with either image of its one pair
+    group = Group(np.arange(40), classes, random.integers(1, 9, 40), random.integers(0, 12, (40, 2)))
+    values = random.random(40)
+    expected = []
+    for image in np.unique(group.images):
+        kept = [(group.images != image).all(1) & (classes == c) for c in range(4)]
+        expected.append(np.mean([np.average(values[k], weights=group.weights[k]) for k in kept if k.any()]))
+    assert scores_without_each_image(group, values) == pytest.approx(expected)
+
+
+def test_the_margin_over_seeds_is_students():
+    values = np.array([1.0, 2.5, 1.2])
+    interval = stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert seed_margin(values) == pytest.approx((interval.high - interval.low) / 2)
+
+
+def coverage(image_spread, seed_spread, seeds=3, paired=True, trials=400):
+    """How often our interval, and a bootstrap over pairs, hold the true difference of 1; and our power."""
+    random = np.random.default_rng(0)
+    within = np.array(list(itertools.combinations(range(15), 2)))
+    images = np.concatenate([within + 15 * c for c in range(3)])
+    count = len(images)
+    group = Group(np.arange(count), images[:, 0] // 15, np.ones(count), images)
+    resampled = random.multinomial(count, np.full(count, 1 / count), 200) / count
+    outcomes = []
+    for _ in range(trials):
+        shared = random.normal(80, 5, 45)[images].mean(1)
+        a, b = shared + random.normal(0, 1, (2, seeds, count)) + random.normal(0, seed_spread, (2, seeds, 1))
+        a += 1 + random.normal(0, image_spread, 45)[images].sum(1)
+        ours = difference(_result(a), _result(b, 0 if paired else 10), group)
+        low, high = np.percentile(resampled @ (a - b).mean(0), [2.5, 97.5])
+        outcomes.append([abs(ours.mean - 1) <= ours.margin, low <= 1 <= high, not ours.within_noise])
+    return np.mean(outcomes, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("image_spread", "seed_spread", "seeds", "paired"),
+    [
+        (1, 0, 3, True),
+        (0, 0.3, 3, True),
+        (1, 0.3, 3, True),
+        (1, 0.3, 2, True),
+        (1, 0.3, 3, False),
+        (1, 0, 1, True),
+    ],
+)
+def test_the_interval_holds_its_level_where_a_pair_bootstrap_does_not(
+    image_spread, seed_spread, seeds, paired
+):
+    ours, over_pairs, _ = coverage(image_spread, seed_spread, seeds, paired)
+    assert ours >= 0.93  # 95%, less two standard errors of 400 trials
+    assert over_pairs < 0.7
+
+
+def test_the_interval_is_not_needlessly_wide():
+    ours, _, power = coverage(image_spread=1, seed_spread=0)
+    assert ours < 0.98 and power > 0.8
+
+
+def _folder(path, **summary):
+    runs = MadeUpRuns(path)
+    runs.dataset("d", **summary)
+    runs.matching("d", "good", 0.9)
+    runs.matching("d", "twin", 0.9)
+    runs.matching("d", "poor", 0.5, seeds=[0])
+    runs.matching("d", "broken", problem="it raised KeyError")
+    for variant, noise in itertools.product(["", "less"], [0.0, 0.3]):
+        runs.matching("d", "good", experiment="ablation", variant=variant, noise=noise)
+    runs.report()
+    return path
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return _folder(tmp_path_factory.mktemp("results"))
+
+
+def test_verdicts_overall_and_by_difficulty(results):
+    text = compare("poor", "good", results, None)
+    assert "Verdict: good is better" in text and "One seed" in text
+    assert [line.split()[0] for line in text.splitlines() if "B is better" in line] == [
+        "all",
+        "easy",
+        "medium",
+        "hard",
+    ]
+    assert "Verdict: within noise" in compare("good", "twin", results, "d")
+    assert "Verdict: within noise (0.00 ± 0.00" in compare("good", "good", results, "d")
+
+
+def test_each_shared_setting_is_compared_unless_one_is_chosen(results):
+    assert compare("good", "good (less)", results, None, "ablation").count("Verdict:") == 2
+    assert compare("good", "good (less)", results, None, "ablation", 0.3).count("Verdict:") == 1
+
+
+def test_other_folders(results, tmp_path):
+    other = _folder(tmp_path / "a:b")
+    assert "Verdict: good is better" in compare("good", f"{other}:poor", results, None)
+    assert compare("good", str(other), results, None).count("Verdict:") == 1
+    both = compare(str(results), str(other), tmp_path / "absent", None)
+    assert both.count("Verdict: within noise") == 3 and "broken was not run" in both
+
+
+def test_different_pairs_are_refused(results, tmp_path):
+    with pytest.raises(OtgmError, match="different pairs of d"):
+        compare("good", f"{_folder(tmp_path, pairs_hash='other')}:good", results, None)
+
+
+def test_one_pair_is_too_little_to_tell(tmp_path):
+    assert "Verdict: too few images" in compare(
+        "good", "poor", _folder(tmp_path, classes=["c"], images=2), None
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("god", None), "no method 'god'.*It has: good, twin, poor, broken"),
+        (("twin", "e"), "no data set 'e'"),
+        (("twin", None, "noise"), "no experiment 'noise'"),
+        (("twin", None, "ari"), "matching experiments"),
+        (("twin", None, "accuracy", 0.5), "no noise rate"),
+        (("broken", None), "broken was not run. it raised KeyError"),
+        (("no/where:good", None), "neither a method"),
+    ],
+)
+def test_bad_input_is_named(results, arguments, message):
+    with pytest.raises(OtgmError, match=message):
+        compare("good", arguments[0], results, *arguments[1:])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(None, "not a results folder"), ('{"format": 9}', "format is 9")]
+)
+def test_a_folder_without_readable_cells_is_named(tmp_path, content, message):
+    if content:
+        (tmp_path / "cells.json").write_text(content)
+    with pytest.raises(OtgmError, match=message):
+        compare("a", "b", tmp_path, None)
