@@ -1,0 +1,112 @@
+"""A transport plan under conditional-gradient descent."""
+
+import numpy as np
+from scipy import sparse
+
+from otgm.gwdr.losses import Loss
+from otgm.gwdr.operators import Operator, product
+
+
+class Coupling:
+    """A plan T (N×n) with row sums h, kept beside C·T, for the cost
+
+        E(T) = Σ L(C_ij, B_kl) T_ik T_jl + ⟨M, T⟩ = const + qᵀf₂(B)q − ⟨C T g(B), T⟩ + ⟨M, T⟩,   q = Tᵀ1.
+
+    The target B (n×n) and the feature cost M (N×n, or None) may change from call to call. Every descent direction
+    is a hard assignment S, and C·S is updated from the rows whose assignment changed: one product an iteration,
+    which grows cheaper as the plan settles.
+    """
+
+    def __init__(self, affinity: Operator, plan: np.ndarray, loss: Loss) -> None:
+        self.affinity, self.loss = affinity, loss
+        self.plan = np.array(plan, dtype=float, order="C")
+        self.weights = self.plan.sum(axis=1)
+        self.constant = loss.constant(affinity, self.weights)
+        self.product = product(affinity, self.plan)
+        self._labels = np.zeros(len(plan), dtype=np.intp)
+        self._vertex_product: np.ndarray | None = None
+
+    @property
+    def masses(self) -> np.ndarray:
+        return np.ones(len(self.plan)) @ self.plan
+
+    @property
+    def pooled(self) -> np.ndarray:
+        """TᵀCT: all that the choice of a target needs to know about C."""
+        return self.plan.T @ self.product
+
+    def objective(self, target: np.ndarray, cost: np.ndarray | None = None) -> float:
+        masses = self.masses
+        value = (
+            self.constant + masses @ self.loss.f2(target) @ masses - np.vdot(self.pooled, self.loss.g(target))
+        )
+        return float(value if cost is None else value + np.vdot(cost, self.plan))
+
+    def descend(
+        self, target: np.ndarray, cost: np.ndarray | None, max_iter: int, tol: float
+    ) -> tuple[list[float], bool]:
+        """Lower E with exact line searches. Returns E before and after each step, and whether it settled."""
+        f2, g = self.loss.f2(target), self.loss.g(target)
+        rows = np.arange(len(self.plan))
+        masses, pull = self.masses, self.product @ g
+        half_cost = None if cost is None else cost / 2
+        history = [self.objective(target, cost)]
+        for _ in range(max_iter):
+            half_gradient = f2 @ masses - pull
+            if half_cost is not None:
+                half_gradient += half_cost
+            labels = half_gradient.argmin(axis=1)
+            slope = 2 * self._along(half_gradient, labels)
+            if slope >= -1e-14 * abs(self.constant):
+                return history, True
+
+            vertex_product = self._product_with(labels)
+            pull_change = vertex_product @ g
+            pull_change -= pull
+            mass_change = np.bincount(labels, self.weights, len(target)) - masses
+            curvature = mass_change @ f2 @ mass_change - self._along(pull_change, labels)
+            step = min(1.0, -slope / (2 * curvature)) if curvature > 0 else 1.0
+
+            self.plan *= 1 - step
+            self.plan[rows, labels] += step * self.weights
+            self.product *= 1 - step
+            self.product += step * vertex_product
+            pull_change *= step
+            pull += pull_change
+            masses += step * mass_change
+            history.append(history[-1] + step * (slope + step * curvature))
+            if history[-2] - history[-1] <= tol * abs(history[-1]):
+                return history, True
+        return history, False
+
+    def jump(self, target: np.ndarray) -> None:
+        """Replace the plan, without a line search, by the hard assignment that the gradient points to."""
+        labels = (self.loss.f2(target) @ self.masses - self.product @ self.loss.g(target)).argmin(axis=1)
+        self.plan = hard_plan(labels, self.weights, len(target))
+        self.product = self._product_with(labels).copy()
+
+    def _along(self, field: np.ndarray, labels: np.ndarray) -> float:
+        """⟨field, S − T⟩."""
+        return float(self.weights @ field[np.arange(len(labels)), labels] - np.vdot(field, self.plan))
+
+    def _product_with(self, labels: np.ndarray) -> np.ndarray:
+        """C·S for the assignment `labels`."""
+        if self._vertex_product is None:
+            entries = self.weights, (np.arange(len(labels)), labels)
+            self._vertex_product = product(self.affinity, sparse.csr_array(entries, self.plan.shape))
+        else:
+            moved = labels != self._labels
+            values = np.outer(self.weights[moved], [1, -1]).ravel()
+            columns = np.column_stack([labels[moved], self._labels[moved]]).ravel()
+            row_starts = np.concatenate([[0], 2 * np.cumsum(moved)])
+            change = sparse.csr_array((values, columns, row_starts), self.plan.shape)
+            self._vertex_product += product(self.affinity, change)
+        self._labels = labels
+        return self._vertex_product
+
+
+def hard_plan(labels: np.ndarray, weights: np.ndarray | float, clusters: int) -> np.ndarray:
+    """The scaled membership matrix of `labels`."""
+    plan = np.zeros((len(labels), clusters))
+    plan[np.arange(len(labels)), labels] = weights
+    return plan

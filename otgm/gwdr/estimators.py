@@ -1,0 +1,145 @@
+"""The scikit-learn estimators."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+
+from otgm.gwdr.affinities import NEIGHBOURS, PERPLEXITY, RANK_DECAY, Affinity, principal_components
+from otgm.gwdr.embedding import solve_gwdr
+from otgm.gwdr.fitting import PlanEstimator
+from otgm.gwdr.srgw import couple, require_choice, solve_barycenter, solve_srgw
+
+
+class SRGWClustering(PlanEstimator):
+    """Clustering by semi-relaxed Gromov-Wasserstein: min Σ L(C_ij, B_kl) T_ik T_jl over T ≥ 0 with T1 = 1/N.
+
+    Args:
+        n_clusters: n, the most clusters to find. Some may end empty.
+        target: "barycenter" learns B (srGWB); "identity" fixes B = I (srGWI).
+        affinity: C. "heat" (heat kernel of a neighbour graph), "entropic" (t-SNE's), "linear" (centred XXᵀ),
+            "mds" (twice that), "rbf" (centred Gaussian kernel), "precomputed" (X is C, dense or sparse), or an
+            `Affinity`.
+        loss: "l2" or "kl". "auto" is "kl" for `affinity="entropic"` and "l2" otherwise.
+        metric: distance of the heat and entropic graphs: "euclidean", "cosine", "hellinger" or "auto".
+        n_neighbors: of the heat kernel's graph.
+        rank_decay: in that graph, the r-th neighbour weighs r^−rank_decay.
+        perplexity: of the entropic affinity.
+        gamma: of the rbf kernel; by default 1 / the total variance of X.
+        init: "kmeans" (on the affinity's coordinates), "random", or a plan (N, n).
+        n_init: restarts of that k-means.
+        masses: fixes the clusters' proportions (n,); POT then solves for the plan, on a dense C.
+        solver: "native", or "pot" for the reference solver on a dense C.
+        max_iter: the most iterations to make.
+        tol: stop once an iteration lowers the objective by less than this share of it.
+        random_state: seeds the start.
+
+    Attributes:
+        labels_: (N,) the largest entry of each row of the plan.
+        plan_: (N, n) T.
+        masses_: (n,) Tᵀ1.
+        target_: (n, n) B.
+        objectives_: the objective at the start and after each iteration; `n_iter_` is its length.
+        converged_: whether `tol` was met.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        target: str = "barycenter",
+        affinity: str | Affinity = "heat",
+        loss: str = "auto",
+        metric: str = "auto",
+        n_neighbors: int = NEIGHBOURS,
+        rank_decay: float = RANK_DECAY,
+        perplexity: float = PERPLEXITY,
+        gamma: float | None = None,
+        init: str | np.ndarray = "kmeans",
+        n_init: int = 10,
+        masses: np.ndarray | None = None,
+        solver: str = "native",
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.target, self.affinity, self.loss = n_clusters, target, affinity, loss
+        self.metric, self.n_neighbors, self.perplexity, self.gamma = metric, n_neighbors, perplexity, gamma
+        self.init, self.n_init, self.masses, self.solver = init, n_init, masses, solver
+        self.rank_decay, self.max_iter, self.tol, self.random_state = rank_decay, max_iter, tol, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        require_choice("target", self.target, ["barycenter", "identity"])
+        affinity = self._build_affinity(self._checked(X))
+        start = self._start(affinity, check_random_state(self.random_state))
+        problem = {"loss": self._loss(), "solver": self.solver, "masses": self.masses}
+        stop = {"max_iter": self.max_iter, "tol": self.tol}
+        if self.target == "identity":
+            self._store(solve_srgw(affinity.matrix, np.eye(self.n_clusters), start, **problem, **stop))
+        else:
+            self._store(solve_barycenter(couple(affinity.matrix, start, **problem), **stop))
+        return self
+
+
+class GWDR(PlanEstimator):
+    """Joint clustering and dimension reduction: srGW to the affinity of n prototypes Z in d dimensions.
+
+    The prototypes' affinity is the normalised Student kernel under the KL loss (neighbour embedding), and ZZᵀ under
+    L2 (PCA with `affinity="linear"`, kernel PCA with "rbf"). With `n_clusters=N`, `init=np.eye(N)` and
+    `max_iter=0`, the plan stays fixed and the result is that classical method's.
+
+    Args:
+        n_clusters: n, the number of prototypes.
+        n_components: d.
+        fusion: the weight, in [0, 1), of the squared distance from a point to its prototype's mean, taken on 50
+            principal components. A precomputed affinity comes without features, and is not fused.
+        max_iter: the most rounds of plan and prototypes; 0 places the prototypes for the starting plan.
+
+    Attributes:
+        embedding_: (n, d) Z. Point i lies at `embedding_[labels_[i]]`; a prototype of mass 0 means nothing.
+
+    The other parameters and attributes are those of `SRGWClustering`.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 10,
+        *,
+        n_components: int = 2,
+        affinity: str | Affinity = "entropic",
+        loss: str = "auto",
+        fusion: float = 0.5,
+        metric: str = "euclidean",
+        n_neighbors: int = NEIGHBOURS,
+        rank_decay: float = RANK_DECAY,
+        perplexity: float = PERPLEXITY,
+        gamma: float | None = None,
+        init: str | np.ndarray = "kmeans",
+        n_init: int = 1,
+        masses: np.ndarray | None = None,
+        solver: str = "native",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.n_components, self.fusion = n_clusters, n_components, fusion
+        self.affinity, self.loss, self.metric, self.gamma = affinity, loss, metric, gamma
+        self.n_neighbors, self.perplexity, self.init, self.n_init = n_neighbors, perplexity, init, n_init
+        self.masses, self.solver, self.max_iter, self.tol = masses, solver, max_iter, tol
+        self.rank_decay, self.random_state = rank_decay, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_scalar(self.n_components, "n_components", Integral, min_val=1)
+        check_scalar(self.fusion, "fusion", Real, min_val=0, max_val=1, include_boundaries="left")
+        X = self._checked(X)
+        random = check_random_state(self.random_state)
+        affinity = self._build_affinity(X)
+        coupling = couple(
+            affinity.matrix, self._start(affinity, random), self._loss(), self.solver, self.masses
+        )
+        features = principal_components(X, self.metric) if self.fusion and not self._precomputed() else None
+        positions = random.normal(size=(self.n_clusters, self.n_components))
+        solution, positions = solve_gwdr(coupling, positions, features, self.fusion, self.max_iter, self.tol)
+        self.embedding_ = positions[self._store(solution)]
+        return self
