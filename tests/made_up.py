@@ -104,7 +104,7 @@ def make_spair(data_dir, separator=":", train=6, test=4):
 
 
 def make_voc(data_dir, train=8, test=5):
-    """Beyond these counts, each class and split has a truncated object, and one from 2009 (dropped if a person)."""
+    """Each class and split has two more objects: one truncated, and one from 2009 (dropped if a person)."""
     folder, random = data_dir / "PascalVOC", np.random.default_rng(0)
     voc = folder / "TrainVal" / "VOCdevkit" / "VOC2011"
     splits = {"train": np.empty(2, object), "test": np.empty(2, object)}

@@ -17,11 +17,11 @@ class Protocol:
     name: str
     min_shared: int  # keypoints that the two objects of a pair must share
     averaging: str  # a class's score is the mean over its "pairs" or over its "keypoints"
-    with_replacement: bool  # how test pairs are drawn
+    repeats: bool  # whether a test pair may be scored again, in either direction
 
 
-THINKMATCH = Protocol("thinkmatch", min_shared=3, averaging="pairs", with_replacement=False)
-BBGM = Protocol("bbgm", min_shared=2, averaging="keypoints", with_replacement=True)
+THINKMATCH = Protocol("thinkmatch", min_shared=3, averaging="pairs", repeats=False)
+BBGM = Protocol("bbgm", min_shared=2, averaging="keypoints", repeats=True)
 PROTOCOLS = {protocol.name: protocol for protocol in (THINKMATCH, BBGM)}
 
 

@@ -16,7 +16,7 @@ from otgm.errors import OtgmError
 from otgm.storage import file_hash, write_json
 
 TIMEOUT = (5, 30)  # seconds to connect, and between two pieces of the answer
-_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError)
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
 class _Unavailable(Exception):
@@ -93,6 +93,8 @@ def _build(source: Source, at_hand: dict[str, Path], home: Path) -> Path:
                 path = _download(source, remote, work, staging)
             hashes[remote.name] = file_hash(path)
         root = _root(source, staging)
+        if absent := [pattern for pattern in source.counts if not any(root.glob(pattern))]:
+            raise _Unavailable(f"no file like {absent[0]} came out of {', '.join(hashes)}")
         write_json(root / "sha256.json", hashes)
         root.replace(home / source.folder)
     finally:

@@ -92,7 +92,8 @@ def read_matchings(path: Path, prepared: Path) -> np.ndarray:
         if twice.any():
             row = twice.idxmax()
             raise OtgmError(
-                f"{path}, line {table.index[row]}: {column} {positions[row]} of pair {pair[row]} is used twice."
+                f"{path}, line {table.index[row]}: {column} {positions[row]} of pair {pair[row]} "
+                "is used twice."
             )
     if len(missing := np.setdiff1d(np.arange(len(sizes)), pair)):
         raise OtgmError(
@@ -125,7 +126,7 @@ def _positions(cells: pd.Series, lowest: int, limits: np.ndarray, path: Path) ->
     if (wrong := (numbers < lowest) | (numbers >= limits) | (numbers % 1 != 0)).any():
         row = wrong.argmax()
         raise OtgmError(
-            f"{path}, line {cells.index[row]}: {cells.name} is {cells.iloc[row]!r}, but must be a whole number "
-            f"from {lowest} to {limits[row] - 1}."
+            f"{path}, line {cells.index[row]}: {cells.name} is {cells.iloc[row]!r}, but must be a whole "
+            f"number from {lowest} to {limits[row] - 1}."
         )
     return numbers.astype(np.int64)

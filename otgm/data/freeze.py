@@ -23,7 +23,7 @@ def freeze(dataset: str, collection: Collection, protocol: Protocol, fold: int |
     """Write the prepared set into `folder`, and return its summary."""
     objects = collection.objects
     if fold is not None:
-        objects, protocol = validation_objects(objects, fold), replace(protocol, with_replacement=False)
+        objects, protocol = validation_objects(objects, fold), replace(protocol, repeats=False)
     _check(dataset, objects)
     # Training objects come first, so that nothing in train.npz moves with the test data.
     objects = sorted(objects, key=lambda item: (item.split != "train", item.category, item.name))
@@ -89,19 +89,19 @@ def _write_crops(collection: Collection, path: Path) -> list[Annotated]:
     """Store each object's crop, and return the objects with their keypoints in its frame, sorted by name."""
     picture = lru_cache(maxsize=1)(collection.picture)
     framed = []
-    with replacing(path) as partial:
-        crops = np.lib.format.open_memmap(partial, "w+", np.uint8, (len(collection.objects), FRAME, FRAME, 3))
-        for row, item in enumerate(tqdm(collection.objects, desc="crops", mininterval=5, delay=5)):
+    shape = (len(collection.objects), FRAME, FRAME, 3)
+    # Appended, not mapped: memory stays flat, and a full disk is an error, not SIGBUS.
+    with replacing(path) as partial, partial.open("wb") as stream:
+        np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        for item in tqdm(collection.objects, desc="crops", mininterval=5, delay=5):
             names, image = sorted(item.keypoints), picture(item.image)
+            points = np.array([item.keypoints[name] for name in names])
             try:
-                crops[row], points = crop_to_frame(
-                    image, item.box, np.array([item.keypoints[n] for n in names])
-                )
+                crop, points = crop_to_frame(image, item.box, points)
             except OtgmError as error:
                 raise OtgmError(f"{item.name}: {error}") from None
+            stream.write(crop.tobytes())
             framed.append(replace(item, keypoints=dict(zip(names, map(tuple, points), strict=True))))
-        crops.flush()
-        del crops
     return framed
 
 

@@ -45,39 +45,47 @@ def validation_objects(objects: list[Annotated], fold: int) -> list[Annotated]:
 
 
 def choose_pairs(collection: Collection, split: str, protocol: Protocol) -> tuple[list[Pair], Counter[str]]:
-    """The pairs of one split, class by class, and the count of those that share too few keypoints."""
-    limit = collection.test_pairs if split == "test" else None if collection.pairs else MAX_TRAINING_PAIRS
+    """The pairs of one split, class by class, and the counts of those left out."""
+    testing = split == "test"
+    too_few = (
+        f"{'test' if testing else 'training'} pairs that share fewer than {protocol.min_shared} keypoints"
+    )
     chosen: list[Pair] = []
-    unusable = 0
+    dropped: Counter[str] = Counter()
     for category, members in by_category(collection.objects, split).items():
         random = seeded(split, category)
         if collection.pairs is not None:
-            usable, too_few = _listed(collection.pairs, members, protocol.min_shared)
-            chosen += [usable[index] for index in _sample(len(usable), limit, random)]
+            names = {item.name: item.keypoints.keys() for item in members}
+            listed = [pair for pair in collection.pairs if pair.source in names and pair.target in names]
+            distinct = merge_directions(listed) if testing and not protocol.repeats else listed
+            usable = [p for p in distinct if len(names[p.source] & names[p.target]) >= protocol.min_shared]
+            dropped["test pairs that repeat another in the opposite direction"] += len(listed) - len(distinct)
+            dropped[too_few] += len(distinct) - len(usable)
+            kept = _sample(len(usable), collection.test_pairs if testing else None, random)
+            chosen += [usable[index] for index in kept]
         else:
-            rows, too_few = _all_pairs(members, protocol.min_shared, random)
-            if split == "test" and protocol.with_replacement and len(rows):
+            limit = collection.test_pairs if testing else MAX_TRAINING_PAIRS
+            rows, unusable = _all_pairs(members, protocol.min_shared, random)
+            dropped[too_few] += unusable
+            if testing and protocol.repeats and len(rows):
                 rows = rows[random.integers(len(rows), size=limit)]
-            rows = random.permuted(
-                rows[_sample(len(rows), limit, random)], axis=1
-            )  # either may be the source
+            rows = random.permuted(rows[_sample(len(rows), limit, random)], axis=1)  # either may be first
             chosen += [Pair(members[source].name, members[target].name) for source, target in rows.tolist()]
-        unusable += too_few
-    part = "training" if split == "train" else "test"
-    return chosen, Counter({f"{part} pairs that share fewer than {protocol.min_shared} keypoints": unusable})
+    return chosen, dropped
+
+
+def merge_directions(pairs: list[Pair]) -> list[Pair]:
+    """The first listed direction of each pair."""
+    first: dict[frozenset[str], Pair] = {}
+    for pair in pairs:
+        first.setdefault(frozenset((pair.source, pair.target)), pair)
+    return list(first.values())
 
 
 def _sample(count: int, limit: int | None, random: np.random.Generator) -> np.ndarray:
     if limit is None or count <= limit:
         return np.arange(count)
     return np.sort(random.choice(count, limit, replace=False))
-
-
-def _listed(pairs: list[Pair], members: list[Annotated], min_shared: int) -> tuple[list[Pair], int]:
-    names = {item.name: item.keypoints.keys() for item in members}
-    listed = [pair for pair in pairs if pair.source in names and pair.target in names]
-    usable = [pair for pair in listed if len(names[pair.source] & names[pair.target]) >= min_shared]
-    return usable, len(listed) - len(usable)
 
 
 def _all_pairs(

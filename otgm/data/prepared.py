@@ -8,7 +8,7 @@
 | `train.npz` | `TrainingSet` |
 | `test.npz` | `FrozenPairs` |
 | `pairs.csv` | `source,target,category,difficulty` and any further grouping, a row a frozen pair |
-| `truth.npy` | for each source point of `test.npz`, the position of its partner within the pair's target points |
+| `truth.npy` | for each source point of `test.npz`, its partner's position among the pair's target points |
 | `summary.json` | protocol, classes, counts, what was dropped, and the hash of the frozen pairs |
 
 Coordinates are in the 256-pixel frame of the crop.

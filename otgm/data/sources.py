@@ -54,6 +54,7 @@ SOURCES = {
                 "md5:97eceeb196236b17998738112f37df78",
             ),
         ),
+        {"images/*/*.jpg": 11_788},
     ),
     "spair71k": Source(
         "SPair-71k",

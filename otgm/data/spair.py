@@ -1,7 +1,6 @@
 """SPair-71k: objects from `ImageAnnotation`, pairs from `Layout`, and their groups from `PairAnnotation`."""
 
 import re
-from collections import Counter
 from pathlib import Path
 
 from tqdm import tqdm
@@ -25,13 +24,8 @@ _LINE = re.compile(r"(\d+)-([^-]+)-([^-]+)[:_]([a-z]+)")  # Windows allows no co
 def load(folder: Path, protocol: Protocol, layout: str) -> Collection:
     objects: dict[str, Annotated] = {}
     pairs = []
-    dropped: Counter[str] = Counter()
     for split in _SPLITS:
         listed = read_layout(folder, layout, split)
-        if split == "test" and protocol is THINKMATCH:
-            merged = merge_directions(listed)
-            dropped["test pairs that repeat another in the opposite direction"] = len(listed) - len(merged)
-            listed = merged
         for number, source, target, category in tqdm(listed, desc=f"{split} pairs", mininterval=5, delay=5):
             groups = _groups(
                 folder / "PairAnnotation" / _SPLITS[split], f"{number}-{source}-{target}", category
@@ -46,7 +40,7 @@ def load(folder: Path, protocol: Protocol, layout: str) -> Collection:
                     )
             pairs.append(Pair(*names, groups))
     notes = [] if layout == "large" else [f"The {layout} layout is used."]
-    return Collection(list(objects.values()), pictures_in(folder), None, pairs, "viewpoint", dropped, notes)
+    return Collection(list(objects.values()), pictures_in(folder), None, pairs, "viewpoint", notes=notes)
 
 
 def read_layout(folder: Path, layout: str, split: str) -> list[tuple[str, ...]]:
@@ -59,15 +53,6 @@ def read_layout(folder: Path, layout: str, split: str) -> list[tuple[str, ...]]:
             raise OtgmError(f"{path}: {line!r} is not of the form <number>-<source>-<target>:<class>.")
         listed.append(match.groups())
     return listed
-
-
-def merge_directions(listed: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """The first listed direction of each pair."""
-    first: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for pair in listed:
-        _, source, target, category = pair
-        first.setdefault((category, *sorted((source, target))), pair)
-    return list(first.values())
 
 
 def read_object(folder: Path, name: str, split: str, protocol: Protocol) -> Annotated:

@@ -41,8 +41,8 @@ def load(path: Path) -> Collection:
             for line in farthest[axis].loc[image]:
                 if not -_MARGIN <= table.at[line, axis] / size <= 1 + _MARGIN:
                     raise OtgmError(
-                        f"{path}, line {line}: {axis} is {table.at[line, axis]:g}, far outside {image}, which "
-                        f"has {opened.width}×{opened.height} pixels."
+                        f"{path}, line {line}: {axis} is {table.at[line, axis]:g}, far outside {image}, "
+                        f"which has {opened.width}×{opened.height} pixels."
                     )
         return opened
 
@@ -105,8 +105,8 @@ def _objects(table: pd.DataFrame, path: Path) -> list[Annotated]:
             raise OtgmError(f"{where}: {image} is in {split} here, but in {item.split} above.")
         if item.keypoints.setdefault(keypoint, (x, y)) != (x, y):
             raise OtgmError(
-                f"{where}: {image} has the keypoint {keypoint!r} twice. Tell several objects in one image apart "
-                f"with the columns {', '.join(BOX_COLUMNS)}."
+                f"{where}: {image} has the keypoint {keypoint!r} twice. Tell several objects in one image "
+                f"apart with the columns {', '.join(BOX_COLUMNS)}."
             )
     seen: Counter[str] = Counter()
     named = []

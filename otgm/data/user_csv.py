@@ -80,7 +80,7 @@ def parse_numbers(cells: Iterable[tuple[int, str]], path: Path, column: str) -> 
                 "Write all numbers with a decimal point and without thousands separators."
             )
         with suppress(ValueError):
-            numbers[index] = float(_plain(text))
+            numbers[index] = float(_plain(text).replace("_", " "))  # Python alone reads 1_0 as ten
         if not np.isfinite(numbers[index]):
             problem = f"{text!r}, which is not a finite number" if text else "empty, but needs a number"
             raise OtgmError(f"{path}, line {line}: {column} is {problem}.")
@@ -147,7 +147,7 @@ def _find_header(text: str, required: Sequence[str], path: Path) -> tuple[str, i
     )
     if absent := missing(cells):
         raise OtgmError(
-            f"{path}, line {line}: the header has no column {', '.join(absent)}. It needs {', '.join(required)}, "
-            "separated by commas, semicolons or tabs."
+            f"{path}, line {line}: the header has no column {', '.join(absent)}. It needs "
+            f"{', '.join(required)}, separated by commas, semicolons or tabs."
         )
     return separator, line, cells

@@ -15,7 +15,8 @@ def load(folder: Path, protocol: Protocol) -> Collection:
     objects = []
     dropped: Counter[str] = Counter()
     kept: Counter[str] = Counter()
-    for path in sorted(folder.glob("[!._]*/[!.]*.mat")):
+    files = (path for suffix in ("mat", "png") for path in folder.glob(f"[!._]*/[!.]*.{suffix}"))
+    for path in sorted({file.with_suffix(".mat") for file in files}):  # a lost file must not shift the split
         with reading(path), path.open("rb") as stream:
             points = [(float(x), float(y)) for x, y in loadmat(stream)["pts_coord"].T]
         if protocol is THINKMATCH and len(points) != KEYPOINTS:
