@@ -20,3 +20,12 @@ class Step:
     context: dict[str, Any] = field(default_factory=dict)  # where things lie; no part of the folder's name
     code: dict[str, str] = field(default_factory=dict)  # hash of each source file that the step depends on
     watched: list[Path] = field(default_factory=list)  # raw files and folders read; an edit re-runs the step
+
+
+def steps_from_json(stored: list[dict[str, Any]]) -> list[Step]:
+    """The inverse of writing each step's `vars` as JSON."""
+    steps = [Step(**fields) for fields in stored]
+    for step in steps:
+        step.folder = Path(step.folder)
+        step.inputs = {role: Path(folder) for role, folder in step.inputs.items()}
+    return steps

@@ -1,0 +1,69 @@
+"""COMMON (Lin et al., ICCV 2023): contrastive matching with momentum distillation and graph consistency."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from otgm.api import PairBatch, Targets
+from otgm.nn.contrastive import ContrastiveMatcher, contrastive_loss
+from otgm.nn.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Options:
+    alpha: float = 0.4  # the teacher's share of the target
+    warmup: float = 0.3  # the share of the steps over which it rises from 0
+    momentum: float = 0.995
+    denoiser: bool = False  # OTGM's plug-in; no part of COMMON
+
+
+class Common(ContrastiveMatcher):
+    options: Options
+
+    def __init__(self, encoder: Encoder, options: Options) -> None:
+        super().__init__(encoder, options)
+        if options.denoiser:
+            encoder.add_denoiser()
+        self.teacher_encoder = deepcopy(encoder).requires_grad_(False)
+        self.teacher_head = deepcopy(self.head).requires_grad_(False)
+
+    def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
+        reading = self.encoder.read(batch)
+        with torch.no_grad():
+            # A frozen backbone is the same for both networks.
+            seen = reading if self.encoder.backbone is None else self.teacher_encoder.read(batch)
+            source, target = self.teacher_head(self.teacher_encoder.refine(seen, clean=True))
+            teacher_cosines = source @ target[targets.partner].T
+        encoding = self.encoder.refine(reading)
+        source, target = self.head(encoding)
+        target = target[targets.partner]
+        softness = self.options.alpha * min(1.0, targets.progress / self.options.warmup)
+        logits = self.head.scale * source @ target.T
+        contrastive = contrastive_loss(logits, self.teacher_head.scale * teacher_cosines, softness)
+        return contrastive + consistency_loss(source, target, teacher_cosines) + encoding.penalty
+
+    def after_step(self) -> None:
+        super().after_step()
+        pairs: list[tuple[nn.Module, nn.Module]] = [
+            (self.teacher_encoder, self.encoder),
+            (self.teacher_head, self.head),
+        ]
+        for teacher, student in pairs:
+            for average, parameter in zip(teacher.parameters(), student.parameters(), strict=True):
+                average.lerp_(parameter, 1 - self.options.momentum)
+
+
+def consistency_loss(source: Tensor, target: Tensor, teacher_cosines: Tensor) -> Tensor:
+    """(1/N) Σ_ij w_i w_j [(PPᵀ − RRᵀ)² + (PRᵀ − RPᵀ)²]_ij for aligned (N, d) embeddings P and R.
+
+    w is the teacher's confidence in each correspondence, rescaled to [0, 1].
+    """
+    matched = teacher_cosines.diagonal()
+    confidence = sum(matched / teacher_cosines.sum(axis).clamp(min=1e-12) for axis in (0, 1))
+    lowest, highest = torch.aminmax(torch.as_tensor(confidence))
+    weights = (confidence - lowest) / (highest - lowest).clamp(min=1e-12)
+    across = source @ target.T
+    errors = (source @ source.T - target @ target.T).square() + (across - across.T).square()
+    return weights @ errors @ weights / len(source)

@@ -1,0 +1,22 @@
+"""A yardstick: the Hungarian algorithm on the cosine similarity of untrained backbone features."""
+
+from torch import Tensor
+from torch.nn import functional
+
+from otgm.api import Matcher, PairBatch
+from otgm.nn.contrastive import similarities
+from otgm.nn.encoder import Encoder
+from otgm.transport import hungarian
+
+
+class Hungarian(Matcher):
+    encoder: Encoder
+    learns = False
+
+    def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
+        reading = self.encoder.read(batch)
+        features = functional.normalize(reading.features)
+        return features[: reading.source_nodes], features[reading.source_nodes :]
+
+    def predict(self, batch: PairBatch) -> Tensor:
+        return hungarian(similarities(batch, *self.embed(batch)), batch.source.mask, batch.target.mask)

@@ -1,0 +1,12 @@
+"""A yardstick: the contrastive loss alone, with nothing against noise."""
+
+from torch import Tensor
+
+from otgm.api import PairBatch, Targets
+from otgm.nn.contrastive import ContrastiveMatcher, contrastive_loss
+
+
+class InfoNCE(ContrastiveMatcher):
+    def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
+        source, target = self.embed(batch)
+        return contrastive_loss(self.head.scale * source @ target[targets.partner].T)

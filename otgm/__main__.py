@@ -1,0 +1,5 @@
+import sys
+
+from otgm.cli import main
+
+sys.exit(main())

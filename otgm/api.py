@@ -1,0 +1,147 @@
+"""What a matching method is given and what it must answer. See docs/extending.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class FeatureMaps:
+    """A backbone's output for a store of images, of which a batch uses `rows`."""
+
+    levels: tuple[Tensor, ...]  # each (images, height, width, channels), of unit length in every cell
+    pooled: Tensor  # (images, channels): one global feature an image
+    rows: Tensor  # (B,)
+
+
+# Cached maps if the backbone is frozen; standardised pixels (B, 3, 256, 256) if it is fine-tuned.
+Images = FeatureMaps | Tensor
+
+
+def _pad(values: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
+    padded = values.new_full((*mask.shape, *values.shape[1:]), fill)
+    padded[mask] = values
+    return padded
+
+
+def _leading_mask(counts: Tensor) -> Tensor:
+    return torch.arange(int(counts.max()), device=counts.device) < counts[:, None]
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """B keypoint graphs with N nodes and E directed edges in all, stored one graph after another."""
+
+    points: Tensor  # (N, 2) in the crop's 256-pixel frame, in no meaningful order within a graph
+    sizes: Tensor  # (B,) nodes of each graph
+    edges: Tensor  # (2, E) source and target node, numbered through the whole batch
+    images: Images
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """(B, n): which places of a padded array hold a node."""
+        return _leading_mask(self.sizes)
+
+    @cached_property
+    def owner(self) -> Tensor:
+        """(N,): each node's graph."""
+        return torch.repeat_interleave(self.sizes)
+
+    @cached_property
+    def position(self) -> Tensor:
+        """(N,): each node's number within its graph."""
+        return self.mask.nonzero()[:, 1]
+
+    @cached_property
+    def edge_mask(self) -> Tensor:
+        return _leading_mask(torch.bincount(self.owner[self.edges[0]], minlength=len(self.sizes)))
+
+    @cached_property
+    def edge_lists(self) -> Tensor:
+        """(B, e, 2): each graph's edges as positions within it, padded with -1."""
+        return _pad(self.position[self.edges.T], self.edge_mask, -1)
+
+    def padded(self, values: Tensor) -> Tensor:
+        """(N, ...) node values as (B, n, ...), padded with zeros."""
+        return _pad(values, self.mask)
+
+    def padded_edges(self, values: Tensor) -> Tensor:
+        """(E, ...) edge values as (B, e, ...), padded with zeros."""
+        return _pad(values, self.edge_mask)
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """B pairs of graphs. It holds no label and no keypoint name."""
+
+    source: Graphs
+    target: Graphs
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What only training sees. Every source node has one partner."""
+
+    partner: Tensor  # (N,) for each source node, the target node annotated as its match
+    source_ids: Tensor  # (N,) each source node's row in `Annotations`
+    target_ids: Tensor  # (N,) likewise for the target nodes
+    progress: float  # steps done, this one included, over all steps
+
+    def matrix(self, batch: PairBatch) -> Tensor:
+        """(B, n, m): the annotated matching as zeros and ones."""
+        columns = nn.functional.one_hot(batch.target.position[self.partner], batch.target.mask.shape[1])
+        return batch.source.padded(columns.to(batch.source.points.dtype))
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """The K keypoints of M training objects, noise included; object m owns `offsets[m]:offsets[m + 1]`."""
+
+    points: Tensor  # (K, 2)
+    labels: Tensor  # (K,) within a category, equal labels correspond
+    offsets: Tensor  # (M + 1,)
+    category: Tensor  # (M,)
+    images: Callable[[Tensor], Images]  # the images of the given objects
+
+
+class Matcher(nn.Module):
+    """A method. Its file defines one subclass of this, and a frozen dataclass `Options` if it has any."""
+
+    learns = True  # False skips training
+    trust: Tensor | None = None  # (K,) belief in each training annotation, if the method estimates it
+
+    def __init__(self, encoder: nn.Module, options: Any) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.options = options
+
+    def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
+        """The scalar that training minimises."""
+        raise NotImplementedError("a method that learns must define loss(batch, targets)")
+
+    def predict(self, batch: PairBatch) -> Tensor:
+        """(B, n) integers: each source node's partner as a position in its target graph, or -1 for none."""
+        raise NotImplementedError("a method must define predict(batch)")
+
+    def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
+        """(N, d) embeddings of the source and the target nodes, for the similarity diagnostics."""
+        encoding = self.encoder(batch)
+        return encoding.source, encoding.target
+
+    def prepare(self, annotations: Annotations) -> None:
+        """Called once before training, in evaluation mode, and again when a run resumes."""
+
+    def parameter_groups(self, rate: float, backbone_rate: float) -> list[dict[str, Any]]:
+        """Adam's parameter groups."""
+        groups: dict[float, list[nn.Parameter]] = {}
+        for name, parameter in self.named_parameters():
+            if parameter.requires_grad:
+                groups.setdefault(backbone_rate if ".backbone." in name else rate, []).append(parameter)
+        return [{"params": parameters, "lr": lr} for lr, parameters in groups.items()]
+
+    def after_step(self) -> None:
+        """Called after every optimiser step, without gradients."""

@@ -1,0 +1,45 @@
+"""Start Snakemake on the shipped workflow, from any folder."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from otgm.bundle import BUNDLE
+from otgm.plan.outcome import print_outcome
+from otgm.plan.plan import Plan
+from otgm.plan.schema import Config
+
+
+def run_workflow(config: Config, cores: int | None, dry_run: bool, extra: list[str]) -> int:
+    """Returns the exit status. `extra` goes to Snakemake as it is, but `--profile slurm` means the shipped one."""
+    plan = Plan(config)
+    if not plan.jobs and not extra:
+        print(plan.announcement(), "Nothing to be done.", sep="\n", file=sys.stderr)
+        return 0 if dry_run else print_outcome(config.out)
+    if "--profile" in extra[:-1] and extra[place := extra.index("--profile") + 1] == "slurm":
+        extra[place] = str(BUNDLE / "workflow" / "profiles" / "slurm")
+    if not dry_run:
+        config.out.mkdir(parents=True, exist_ok=True)
+    # Cluster workers read the config too, so it lies with the results. Snakemake keeps its state beside it.
+    with tempfile.TemporaryDirectory(prefix=".snakemake-", dir=None if dry_run else config.out) as folder:
+        resolved = Path(folder, "config.yaml")
+        resolved.write_text(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False), encoding="utf-8")
+        command = [
+            sys.executable,
+            "-m",
+            "snakemake",
+            "--snakefile",
+            str(BUNDLE / "Snakefile"),
+            "--directory",
+            folder,
+        ]
+        command += [
+            "--configfile",
+            str(resolved),
+            *(["--dry-run"] if dry_run else ["--quiet", "rules", "host"]),
+        ]
+        command += ["--resources", "gpu=1"] if plan.uses_gpu and "--profile" not in extra else []
+        return subprocess.run([*command, "--cores", str(cores or "all"), *extra], check=False).returncode

@@ -1,0 +1,46 @@
+"""BBGM's node and edge affinities, which NGMv2 uses too."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from otgm.api import Graphs, PairBatch
+from otgm.nn.encoder import Encoder, Encoding
+
+
+class GatedAffinity(nn.Module):
+    """φ(x, y; a) = softplus(Σ_d a_d x_d y_d) − ½, where the gate a = tanh(Az + b) reads the global feature z."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.node_gate = nn.Linear(encoder.pooled_width, encoder.width)
+        self.edge_gate = nn.Linear(encoder.pooled_width, encoder.width)
+
+    def nodes(self, batch: PairBatch, encoding: Encoding) -> Tensor:
+        """(B, n, m): φ(h_i, h′_k)."""
+        return functional.softplus(_gated_products(batch, encoding, self.node_gate)) - 0.5
+
+    def edges(self, batch: PairBatch, encoding: Encoding) -> Tensor:
+        """(B, e, f): ½·φ(h_i − h_j, h′_k − h′_l) for directed edges i→j and k→l, and 0 in the padding."""
+        # The product is bilinear, so differences of node products replace the wide edge features.
+        products = _gated_products(batch, encoding, self.edge_gate)
+        products = _incidence(batch.source) @ products @ _incidence(batch.target).mT
+        present = batch.source.edge_mask[:, :, None] & batch.target.edge_mask[:, None]
+        return (functional.softplus(products) - 0.5) * (0.5 * present)
+
+
+def _gated_products(batch: PairBatch, encoding: Encoding, gate: nn.Linear) -> Tensor:
+    source = batch.source.padded(encoding.source) * gate(encoding.pooled).tanh()[:, None]
+    return source @ batch.target.padded(encoding.target).mT
+
+
+def edge_ends(graphs: Graphs) -> tuple[Tensor, Tensor]:
+    """Two (B, e, n) one-hot arrays: where each edge starts and where it ends. Padding rows are zero."""
+    ends = functional.one_hot(graphs.edge_lists + 1, graphs.mask.shape[1] + 1)[..., 1:].to(
+        graphs.points.dtype
+    )
+    return ends[:, :, 0], ends[:, :, 1]
+
+
+def _incidence(graphs: Graphs) -> Tensor:
+    start, end = edge_ends(graphs)
+    return start - end

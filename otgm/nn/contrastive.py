@@ -1,0 +1,85 @@
+"""What the contrastive methods share: the projection head, the loss, and decoding by cosine similarity."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from otgm.api import Matcher, PairBatch
+from otgm.nn.encoder import Encoder, Encoding
+from otgm.transport import hungarian
+
+EMBEDDING_WIDTH = 256
+
+
+class ProjectionHead(nn.Module):
+    """COMMON's head, its final ReLU included, and the learned scale s of the logits."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(width, width),
+            nn.BatchNorm1d(width),
+            nn.ReLU(),
+            nn.Linear(width, EMBEDDING_WIDTH),
+            nn.BatchNorm1d(EMBEDDING_WIDTH),
+            nn.ReLU(),
+        )
+        self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
+
+    @property
+    def scale(self) -> Tensor:
+        return self.log_scale.exp()
+
+    def limit_scale(self) -> None:
+        self.log_scale.data.clamp_(0, math.log(100))
+
+    def forward(self, encoding: Encoding) -> tuple[Tensor, Tensor]:
+        """Unit embeddings of the source and the target nodes; each side is its own batch."""
+        return functional.normalize(self.layers(encoding.source)), functional.normalize(
+            self.layers(encoding.target)
+        )
+
+
+def contrastive_loss(
+    logits: Tensor, soft_logits: Tensor | None = None, softness: float = 0.0, weights: Tensor | None = None
+) -> Tensor:
+    """Cross-entropy of (N, N) `logits`, whose diagonal holds the annotated matches, over rows and over columns.
+
+    The target is (1 − softness)·I + softness·softmax(soft_logits). `weights` (N,) make the mean a weighted one.
+    """
+    losses = logits.new_zeros(len(logits))
+    for axis in (0, 1):
+        log_chance = logits.log_softmax(axis)
+        losses = losses - (1 - softness) * log_chance.diagonal()
+        if soft_logits is not None:
+            losses = losses - softness * (soft_logits.softmax(axis) * log_chance).sum(axis)
+    if weights is None:
+        return losses.mean() / 2
+    return (weights * losses).sum() / (2 * weights.sum().clamp(min=1e-8))
+
+
+def similarities(batch: PairBatch, source: Tensor, target: Tensor) -> Tensor:
+    """(B, n, m) inner products of each pair's (N, d) source and (M, d) target nodes."""
+    return batch.source.padded(source) @ batch.target.padded(target).mT
+
+
+class ContrastiveMatcher(Matcher):
+    """Encoder, projection head, and the Hungarian algorithm on cosine similarity. Subclasses give the loss."""
+
+    encoder: Encoder
+
+    def __init__(self, encoder: Encoder, options: Any) -> None:
+        super().__init__(encoder, options)
+        self.head = ProjectionHead(encoder.width)
+
+    def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
+        return self.head(self.encoder(batch))
+
+    def predict(self, batch: PairBatch) -> Tensor:
+        return hungarian(similarities(batch, *self.embed(batch)), batch.source.mask, batch.target.mask)
+
+    def after_step(self) -> None:
+        self.head.limit_scale()

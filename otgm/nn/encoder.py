@@ -1,0 +1,124 @@
+"""The encoder that all methods share: backbone features at the keypoints, refined by a two-layer SplineCNN."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from otgm.api import FeatureMaps, Images, PairBatch
+from otgm.nn.denoiser import EdgeDenoiser
+from otgm.nn.spline import SplineBasis, SplineConv
+
+FRAME = 256
+
+
+def sample_maps(maps: FeatureMaps, points: Tensor, owner: Tensor) -> Tensor:
+    """(N, channels): the levels interpolated bilinearly at (N, 2) points of the images `owner`, concatenated.
+
+    Borders are replicated. Only the four cells around a point are read, so the maps may stay on disk.
+    """
+    sampled = []
+    for level in maps.levels:
+        side = level.shape[1]
+        cell = (points * (side / FRAME) - 0.5).clamp(0, side - 1)
+        corner = cell.detach().floor().clamp(max=side - 2)
+        right, down = (cell - corner).unbind(1)
+        weights = torch.stack(
+            [(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down], 1
+        )
+        column, row = corner.long().cpu().unbind(1)
+        first = (maps.rows[owner.cpu()] * side + row) * side + column
+        cells = (first[:, None] + torch.tensor([0, 1, side, side + 1])).flatten().to(level.device)
+        values = level.flatten(0, 2).index_select(0, cells).to(points).unflatten(0, (-1, 4))
+        sampled.append(torch.bmm(weights[:, None], values).squeeze(1))
+    return torch.cat(sampled, 1)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A batch before any new layer has seen it. Both sides are joined, the source's nodes first."""
+
+    features: Tensor  # (N + M, channels)
+    pooled: Tensor  # (B, 2 × pooled channels)
+    edges: Tensor  # (2, E)
+    basis: SplineBasis
+    source_nodes: int
+
+
+@dataclass(frozen=True)
+class Encoding:
+    source: Tensor  # (N, width)
+    target: Tensor  # (M, width)
+    pooled: Tensor  # (B, 2 × pooled channels): both images' global features, of unit length together
+    penalty: Tensor  # the denoiser's term, to add to the loss; 0 without one
+
+
+class Encoder(nn.Module):
+    """h = x + 0.1·Spline₂(ReLU(Spline₁(x))), where x is the sampled feature after dropout and a linear map.
+
+    `backbone` is given only if it is fine-tuned. As in the papers, such a backbone needs no linear map when
+    it has the right width already.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        pooled_channels: int,
+        width: int,
+        dropout: float,
+        backbone: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        self.width = width
+        self.pooled_width = 2 * pooled_channels
+        self.dropout = dropout
+        self.backbone = backbone
+        self.project = (
+            nn.Identity() if backbone is not None and channels == width else nn.Linear(channels, width)
+        )
+        self.first = SplineConv(width, width)
+        self.second = SplineConv(width, width)
+        self.denoiser: EdgeDenoiser | None = None
+
+    def add_denoiser(self) -> None:
+        self.denoiser = EdgeDenoiser(self.width)
+
+    def maps(self, images: Images) -> FeatureMaps:
+        if isinstance(images, FeatureMaps):
+            return images
+        assert self.backbone is not None
+        return self.backbone(images)
+
+    def read(self, batch: PairBatch) -> Reading:
+        features, pooled = [], []
+        for graphs in (batch.source, batch.target):
+            maps = self.maps(graphs.images)
+            features.append(sample_maps(maps, graphs.points, graphs.owner))
+            pooled.append(maps.pooled[maps.rows].to(graphs.points))
+        source_nodes = len(batch.source.points)
+        points = torch.cat([batch.source.points, batch.target.points])
+        edges = torch.cat([batch.source.edges, batch.target.edges + source_nodes], 1)
+        pseudo = (0.5 + (points[edges[0]] - points[edges[1]]) / (2 * FRAME)).clamp(0, 1)
+        basis = SplineBasis(edges, pseudo, len(points))
+        return Reading(
+            torch.cat(features), functional.normalize(torch.cat(pooled, 1)), edges, basis, source_nodes
+        )
+
+    def refine(self, reading: Reading, clean: bool = False) -> Encoding:
+        """The new layers. The `clean` view has no dropout and keeps every edge."""
+        features = reading.features
+        if self.training and self.dropout and not clean:
+            # Twice as fast as torch's dropout on a CPU, where that draws its mask one number at a time.
+            features = features * (torch.rand_like(features) >= self.dropout) / (1 - self.dropout)
+        nodes = self.project(features)
+        gates, penalty = None, nodes.new_zeros(())
+        if self.denoiser is not None and not clean:
+            gates, penalty = self.denoiser(nodes, reading.edges)
+        nodes = nodes + 0.1 * self.second(
+            self.first(nodes, reading.basis, gates).relu(), reading.basis, gates
+        )
+        return Encoding(nodes[: reading.source_nodes], nodes[reading.source_nodes :], reading.pooled, penalty)
+
+    def forward(self, batch: PairBatch) -> Encoding:
+        return self.refine(self.read(batch))

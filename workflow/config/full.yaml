@@ -1,0 +1,42 @@
+# Every table and figure, on a CPU. The other presets start from this one.
+download: true
+device: cpu
+threads: 1
+checkpoint_seconds: 120
+seeds: [0, 1, 2]
+validation_fold: null
+noise_kind: displace
+
+select:
+  datasets: [warps, willow, cub, spair71k, voc, digits, mnist, fashion-mnist, coil-20]
+  methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
+            srgwi, srgwb, kmeans, spectral, gwdr, embed-then-cluster, cluster-then-embed]
+  experiments: [accuracy, noise, beta, ablation, ari, gwdr]
+
+backbone: {name: dinov2-small, finetune: false}
+training: {steps: 1000, batch: 8, width: 256, dropout: 0.5, learning_rate: 0.002, backbone_rate: 0.00002, halve_at: [0.6]}
+sweep_training: {steps: 300, width: 128}
+schedules: []
+
+datasets: {}
+methods: {}
+
+experiments:
+  noise: {rates: [0, 0.1, 0.2, 0.3, 0.4, 0.5], diagnose_at: 0.3}
+  beta: {methods: [otgm], values: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1], rates: [0, 0.3]}
+  ablation:
+    rates: [0, 0.3]
+    variants:
+      - {method: otgm}
+      - {method: otgm, label: no denoiser, options: {denoiser: false}}
+      - {method: otgm, label: no transport term, options: {transport_weight: 0}}
+      - {method: otgm, label: λ = 0, options: {node_weight: 0}}
+      - {method: otgm, label: λ = 0.5, options: {node_weight: 0.5}}
+      - {method: otgm, label: λ = 1, options: {node_weight: 1}}
+      - {method: otgm, label: separate plans, options: {shared_plan: false}}
+      - {method: common}
+      - {method: common, label: with denoiser, options: {denoiser: true}}
+      - {method: bbgm}
+      - {method: bbgm, label: with denoiser, options: {denoiser: true}}
+  ari: {seeds: [0, 1, 2, 3, 4]}
+  gwdr: {seeds: [0, 1, 2], prototypes: [10, 50, 100, 200]}

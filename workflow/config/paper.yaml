@@ -1,0 +1,35 @@
+# The papers' own setting, for GPUs. Schedules are the published ones, so budgets differ between methods.
+# OTGM's schedule is unpublished: it takes COMMON's steps, at the appendix's rates. ASAR's is published for VOC
+# only, and takes BBGM's elsewhere. `halve_at` is in shares of the steps.
+device: auto
+threads: 4
+checkpoint_seconds: 600
+select:
+  datasets: [willow, spair71k, voc, mnist, fashion-mnist, coil-20]
+backbone: {name: vgg16-bn, finetune: true}
+training: {steps: 1000, width: 1024, dropout: 0, learning_rate: 0.0003, backbone_rate: 0.00002, halve_at: [0.6]}
+schedules:
+  - methods: [otgm, otgm-trust, common, infonce]
+    datasets: [voc]
+    training: {steps: 40000, halve_at: [0.1, 0.2, 0.3, 0.4, 0.5]}
+  - methods: [otgm, otgm-trust, common, infonce]
+    datasets: [spair71k]
+    training: {steps: 8000, halve_at: [0.2, 0.4, 0.6, 0.8]}
+  - methods: [common, infonce]
+    datasets: [willow]
+    training: {learning_rate: 0.002, backbone_rate: 0.000025}
+  - methods: [common]
+    datasets: [voc, spair71k]
+    options: {warmup: 0.05}
+  - methods: [bbgm]
+    datasets: [voc]
+    training: {steps: 40000, learning_rate: 0.002, halve_at: [0.1, 0.2, 0.3, 0.4, 0.5]}
+  - methods: [asar]
+    datasets: [voc]
+    training: {steps: 32000, learning_rate: 0.002, halve_at: [0.125, 0.25, 0.375, 0.5, 0.625]}
+  - methods: [bbgm, asar]
+    datasets: [spair71k]
+    training: {steps: 4000, learning_rate: 0.002, halve_at: [0.2, 0.4, 0.6, 0.8]}
+  - methods: [bbgm, asar]
+    datasets: [willow]
+    training: {steps: 500, learning_rate: 0.004, backbone_rate: 0.00004, halve_at: [0.2]}

@@ -1,0 +1,32 @@
+rule matrix:
+    """Read a data matrix."""
+    input:
+        upstream("matrix"),
+    output:
+        job_log("matrix"),
+    params:
+        runner=runner,
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=20,
+        gpu=0,
+    shell:
+        RUN_TO_THE_END
+
+
+rule cluster:
+    """Run one clustering experiment on one data set."""
+    input:
+        upstream("cluster"),
+    output:
+        job_log("cluster"),
+    params:
+        runner=runner,
+    threads: 1
+    resources:
+        mem_mb=3000,
+        runtime=120,
+        gpu=0,
+    shell:
+        RUN_TO_THE_END
