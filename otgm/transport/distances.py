@@ -123,7 +123,15 @@ def _structure(source: Tensor, target: Tensor, rows: Tensor, columns: Tensor) ->
 
 def _solve(problem: Problem, schedule: Schedule, detach_plan: bool) -> Transport:
     refuse_pairs(~(problem.rows.any(1) & problem.columns.any(1)), "has a graph without nodes")
-    with torch.set_grad_enabled(torch.is_grad_enabled() and not detach_plan):
-        compiled = problem.cost.device.type == "cpu" and not torch.is_grad_enabled()
-        plan, residual = (solve_compiled if compiled else solve_in_logs)(problem, schedule)
-    return Transport(plan, (problem.linearised(plan) * plan).sum((1, 2)), residual < TOLERANCE)
+    costs = problem.cost, *(problem.structure or ())
+    wants_grad = torch.is_grad_enabled() and any(cost.requires_grad for cost in costs)
+    if wants_grad and not detach_plan:
+        plan, distance, residual = solve_in_logs(problem, schedule)
+    else:
+        with torch.no_grad():
+            plan, distance, residual = (solve_compiled if problem.cost.is_cpu else solve_in_logs)(
+                problem, schedule
+            )
+        if wants_grad:
+            distance = problem.distance(plan)
+    return Transport(plan, distance, residual < TOLERANCE)

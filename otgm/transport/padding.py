@@ -30,21 +30,33 @@ def node_masks(matrices: Tensor, rows: Tensor | None, columns: Tensor | None) ->
     return node_mask("source mask", rows, matrices, 1), node_mask("target mask", columns, matrices, 2)
 
 
+def pair_error(pair: int, fault: str) -> OtgmError:
+    return OtgmError(f"Pair {pair} of the batch {fault}.")
+
+
 def refuse_pairs(faulty: Tensor, fault: str) -> None:
     """Name the first pair that `faulty` (B,) marks."""
     if faulty.any():
-        raise OtgmError(f"Pair {int(faulty.nonzero()[0])} of the batch {fault}.")
+        raise pair_error(int(faulty.nonzero()[0]), fault)
 
 
 def checked(name: str, matrices: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """The matrices with zeros in their padding, whatever it held. Real entries must be finite."""
     require_shape(name, matrices, len(rows), rows.shape[1], columns.shape[1])
-    if not (rows.all() and columns.all()):
+    # On small batches NumPy answers several times sooner than torch.
+    if not (as_array(rows).all() and as_array(columns).all()):
         matrices = torch.where(rows[:, :, None] & columns[:, None, :], matrices, 0)
-    if not matrices.detach().sum().isfinite():  # one cheap pass in the usual case
+    if not np.isfinite(as_floats(matrices)).all():
         refuse_pairs(~matrices.isfinite().flatten(1).all(1), f"has NaN or infinity in its {name}")
     return matrices
 
 
 def as_array(tensor: Tensor, dtype: torch.dtype | None = None) -> np.ndarray:
-    return tensor.detach().to("cpu", dtype).contiguous().numpy()
+    return np.ascontiguousarray(
+        (tensor if dtype in (None, tensor.dtype) else tensor.to(dtype)).numpy(force=True)
+    )
+
+
+def as_floats(tensor: Tensor) -> np.ndarray:
+    """In single or double precision, the two that compiled code can read."""
+    return as_array(tensor, torch.float64 if tensor.dtype == torch.float64 else torch.float32)

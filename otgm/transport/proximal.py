@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from otgm.errors import OtgmError
-from otgm.transport.padding import as_array
+from otgm.transport.padding import as_array, as_floats
 from otgm.transport.proximal_cpu import solve_batch
+
+Solution = tuple[Tensor, Tensor, Tensor]  # plans (B,n,m), distances (B,), residuals (B,)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Problem:
         constant = (source.square() * p.mT).sum(2)[:, :, None] + (target.square() * q).sum(2)[:, None]
         return self.cost + self.edge_weight * torch.baddbmm(constant, source @ plan, target.mT, alpha=-2)
 
+    def distance(self, plan: Tensor) -> Tensor:
+        return (self.linearised(plan) * plan).sum((1, 2))
+
     def select(self, pairs: Tensor) -> "Problem":
         """Some of the pairs, in double precision."""
         structure = self.structure and (self.structure[0][pairs].double(), self.structure[1][pairs].double())
@@ -62,8 +67,8 @@ class Problem:
         )
 
 
-def solve_in_logs(problem: Problem, schedule: Schedule) -> tuple[Tensor, Tensor]:
-    """The plans (B,n,m) and their residuals (B,). Differentiable, for any device and any ε."""
+def solve_in_logs(problem: Problem, schedule: Schedule) -> Solution:
+    """Differentiable, for any device and any ε."""
     p, q = problem.marginals
     real = p * q > 0
     # Padding trades only with padding, in logs that stay finite, and is zeroed at the end.
@@ -85,7 +90,8 @@ def solve_in_logs(problem: Problem, schedule: Schedule) -> tuple[Tensor, Tensor]
             log_plan = normalised(row_scaled, 1, log_q).masked_fill(~real, 0)
         plan = log_plan.exp() * real
     residual = (plan - before).abs().sum((1, 2)) + (plan.sum(2, keepdim=True) - p).abs().sum((1, 2))
-    return _made_feasible(plan, p, q), residual.detach()
+    plan = _made_feasible(plan, p, q)
+    return plan, problem.distance(plan), residual.detach()
 
 
 def _made_feasible(plan: Tensor, p: Tensor, q: Tensor) -> Tensor:
@@ -97,25 +103,23 @@ def _made_feasible(plan: Tensor, p: Tensor, q: Tensor) -> Tensor:
     return plan + row_lack * column_lack / row_lack.sum(1, keepdim=True).clamp(min=torch.finfo(p.dtype).eps)
 
 
-def solve_compiled(problem: Problem, schedule: Schedule) -> tuple[Tensor, Tensor]:
+def solve_compiled(problem: Problem, schedule: Schedule) -> Solution:
     """`solve_in_logs` without gradients, on a CPU. Only pairs whose kernel could underflow need the logs."""
-    source, target = problem.structure or (problem.cost[:, :0, :0],) * 2
-    plans, residuals = np.zeros(problem.cost.shape), np.empty(len(problem.cost))
-    solve_batch(
-        as_array(problem.cost, torch.float64),
-        as_array(source, torch.float64),
-        as_array(target, torch.float64),
-        float(problem.edge_weight),
-        as_array(problem.rows),
-        as_array(problem.columns),
-        float(schedule.epsilon),
-        schedule.outer,
-        schedule.inner,
-        plans,
-        residuals,
+    cost = as_floats(problem.cost)
+    source, target = (
+        map(as_floats, problem.structure) if problem.structure else (np.empty((0, 0, 0), cost.dtype),) * 2
     )
-    plan, residual = torch.from_numpy(plans), torch.from_numpy(residuals)
-    if np.isnan(residuals).any():
+    arrays = (
+        np.zeros(cost.shape, cost.dtype),
+        np.empty(len(cost), cost.dtype),
+        np.empty(len(cost), cost.dtype),
+    )
+    masks = as_array(problem.rows), as_array(problem.columns)
+    steps = float(schedule.epsilon), schedule.outer, schedule.inner
+    solve_batch(cost, source, target, float(problem.edge_weight), *masks, *steps, *arrays)
+    plan, distance, residual = (torch.from_numpy(array).to(problem.cost.dtype) for array in arrays)
+    if np.isnan(arrays[2]).any():
         sharp = residual.isnan()
-        plan[sharp], residual[sharp] = solve_in_logs(problem.select(sharp), schedule)
-    return plan.to(problem.cost.dtype), residual
+        solution = solve_in_logs(problem.select(sharp), schedule)
+        plan[sharp], distance[sharp], residual[sharp] = (part.to(plan.dtype) for part in solution)
+    return plan, distance, residual

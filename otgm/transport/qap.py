@@ -7,9 +7,16 @@ import torch
 from torch import Tensor
 
 from otgm.errors import OtgmError
+from otgm.transport import qap_search
 from otgm.transport.assignment import hungarian
-from otgm.transport.padding import as_array, checked, node_masks, refuse_pairs, require_shape
-from otgm.transport.qap_search import search_batch
+from otgm.transport.padding import as_array, as_floats, checked, node_masks, pair_error, require_shape
+
+FAULTS = {
+    qap_search.BAD_SOURCE_EDGE: "has a source edge whose end is not one of its nodes",
+    qap_search.BAD_TARGET_EDGE: "has a target edge whose end is not one of its nodes",
+    qap_search.BAD_NODE_COST: "has NaN or infinity in its node costs",
+    qap_search.BAD_EDGE_COST: "has NaN or infinity in its edge costs",
+}
 
 
 def solve_qap(
@@ -28,23 +35,26 @@ def solve_qap(
     a linear assignment, and the answer is exact.
     """
     rows, columns = node_masks(node_costs, source_mask, target_mask)
-    costs = checked("node costs", node_costs.detach(), rows, columns)
-    if edge_costs is None or not costs.numel():
+    if edge_costs is None:
+        costs = checked("node costs", node_costs.detach(), rows, columns)
         matching = hungarian(-costs.clamp(max=0), rows, columns)
         return matching.masked_fill(~(_as_matrix(matching, costs) * costs < 0).any(2), -1)
-    real_edges = _real_edges("source", source_edges, rows), _real_edges("target", target_edges, columns)
-    edge_costs = checked("edge costs", edge_costs.detach(), *real_edges)
-    matching_array = np.full(rows.shape, -1, np.int64)
-    search_batch(
-        as_array(costs, torch.float64),
-        as_array(edge_costs, torch.promote_types(edge_costs.dtype, torch.float32)),
+    require_shape("source edges", source_edges, len(rows), None, 2)
+    require_shape("target edges", target_edges, len(rows), None, 2)
+    require_shape("edge costs", edge_costs, len(rows), source_edges.shape[1], target_edges.shape[1])
+    matchings = np.full(rows.shape, -1, np.int64)
+    pair, fault = qap_search.search_batch(
+        as_floats(node_costs),
+        as_floats(edge_costs),
         as_array(source_edges, torch.int64),
         as_array(target_edges, torch.int64),
         as_array(rows),
         as_array(columns),
-        matching_array,
+        matchings,
     )
-    return torch.from_numpy(matching_array).to(node_costs.device)
+    if fault != qap_search.SOLVED:
+        raise pair_error(pair, FAULTS[fault])
+    return torch.from_numpy(matchings).to(node_costs.device)
 
 
 def blackbox_qap(
@@ -100,13 +110,3 @@ def _matched_edges(matching: Tensor, source_edges: Tensor, target_edges: Tensor)
     carried = ((source_edges >= 0) & (images >= 0)).all(2, keepdim=True)
     tails, heads = (images[:, :, None, end] == target_edges[:, None, :, end] for end in range(2))
     return carried & tails & heads
-
-
-def _real_edges(side: str, edges: Tensor, mask: Tensor) -> Tensor:
-    """Which edges are not padding. The compiled search does not check their ends, so this does."""
-    require_shape(f"{side} edges", edges, len(mask), None, 2)
-    real = (edges != -1).any(2)
-    ends = edges.clamp(0, mask.shape[1] - 1).long()
-    known = (ends == edges) & mask.gather(1, ends.flatten(1)).view_as(ends)
-    refuse_pairs((real & ~known.all(2)).any(1), f"has a {side} edge whose end is not one of its nodes")
-    return real

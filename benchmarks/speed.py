@@ -1,0 +1,46 @@
+"""Time our solvers beside their fastest peers, on one thread, and write results/benchmarks/speed.csv."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
+
+from otgm.storage import write_text
+
+FAMILIES = ["spline", "fgw", "qap", "srgw"]
+COLUMNS = ["case", "peer", "ours_s", "peer_s", "speedup", "ours_quality", "peer_quality"]
+OUT = Path(__file__).parents[1] / "results" / "benchmarks" / "speed.csv"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("prefixes", nargs="*", help="report only the cases that start with one of these")
+    parser.add_argument("--out", type=Path, default=OUT, help="rows of other cases in this file are kept")
+    arguments = parser.parse_args()
+    prefixes = tuple(arguments.prefixes or FAMILIES)
+    families = [f for f in FAMILIES if any(f.startswith(p) or p.startswith(f) for p in prefixes)]
+    modules = [import_module(f"benchmarks.{family}") for family in families]
+
+    rows = []
+    torch.set_num_threads(1)
+    with threadpool_limits(1):  # after the imports, since it reaches only the libraries already loaded
+        for row in (row for module in modules for row in module.cases()):
+            if row["case"].startswith(prefixes):
+                rows.append(row | {"speedup": row["peer_s"] / row["ours_s"]})
+                print(f"{row['case']}: {rows[-1]['speedup']:.1f} times as fast as {row['peer']}", flush=True)
+    if not rows:
+        parser.error(f"no case was run; cases start with {', '.join(FAMILIES)}")
+
+    table = pd.DataFrame(rows)[COLUMNS]
+    print(table.to_markdown(index=False, floatfmt=".4g"))
+    if arguments.prefixes and arguments.out.exists():
+        earlier = pd.read_csv(arguments.out)
+        table = pd.concat([earlier[~earlier["case"].isin(table["case"])], table])
+    write_text(arguments.out, table.to_csv(index=False, float_format="%.6g"))
+
+
+if __name__ == "__main__":
+    main()
