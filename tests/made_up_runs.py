@@ -30,7 +30,8 @@ class MadeUpRuns:
             "threads": 1,
             "cpu": "Z80",
         }
-        write_json(self.out / name / "run.json", record | machine | {"peak_memory_mb": 300})
+        hashes = {"code": {"a.py": "12"}, "files": {"result": {"sha256": "5eed" * 16}}}
+        write_json(self.out / name / "run.json", record | machine | {"peak_memory_mb": 300} | hashes)
         return name
 
     def dataset(self, name, classes=("cat", "dog"), images=8, keypoints=KEYPOINTS, groupings=(), **summary):

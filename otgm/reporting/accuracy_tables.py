@@ -9,7 +9,7 @@ from otgm.reporting.cells import grouped
 from otgm.reporting.escaping import file_name
 from otgm.reporting.notes import matching_notes, validation_warning
 from otgm.reporting.published import headline_figures, published_rows
-from otgm.reporting.scores import SUMMARY_GROUPS, Group, Result, pairs_of
+from otgm.reporting.scores import SUMMARY_GROUPS, Group, Result, pairs_of, summary_group
 from otgm.reporting.table import Entry, Row, Table, ranked, rows_from_columns
 
 METHOD_COLUMNS = ["Method", "Backbone"]
@@ -29,10 +29,7 @@ def method_rows(results: Sequence[Result], columns: Sequence[Sequence[Result]]) 
     entries = []
     for rivals in columns:
         by_label = {(result.cell.label, result.cell.backbone): result for result in rivals}
-        pairs = pairs_of(rivals)
-        entries.append(
-            ranked([by_label.get(label) for label in labels], pairs and pairs.summary_groups["all"])
-        )
+        entries.append(ranked([by_label.get(label) for label in labels], summary_group(rivals)))
     return rows_from_columns(labels, entries)
 
 
@@ -51,7 +48,7 @@ def _group_table(
         METHOD_COLUMNS,
         [heading for heading, _ in groups],
         rows_from_columns(labels, columns),
-        notes=matching_notes(results, data_in_full=name == "accuracy"),
+        notes=matching_notes(results, with_averaging=name == "accuracy"),
         warning=validation_warning(results),
         printed=ran,
     )
@@ -83,7 +80,7 @@ def _by_class(dataset: str, results: list[Result], published: pd.DataFrame) -> T
     pairs = pairs_of(results)
     published_classes = published[~published["group"].isin(SUMMARY_GROUPS)]["group"]
     classes: Mapping[str, Group | None] = pairs.classes if pairs else dict.fromkeys(published_classes)
-    groups = [*classes.items(), ("Mean", pairs and pairs.summary_groups["all"])]
+    groups = [*classes.items(), ("Mean", summary_group(results))]
     table = _group_table(
         "accuracy", f"Keypoint matching accuracy (%) on {dataset}, by class", results, groups
     )
@@ -97,7 +94,7 @@ def _by_difficulty(dataset: str, results: list[Result], published: pd.DataFrame)
     title = (
         f"Accuracy (%) on {dataset}, by {'derived ' * (kind == 'derived')}difficulty (the paper's Table 4)"
     )
-    groups = [(name.capitalize(), pairs and pairs.summary_groups.get(name)) for name in names]
+    groups = [(name.capitalize(), summary_group(results, name)) for name in names]
     table = _group_table("difficulty", title, results, groups)
     if kind:
         table.notes.insert(

@@ -28,7 +28,7 @@ STANDARD_ERRORS = 3
 
 def _spreads(reference: Means) -> dict[Key, float]:
     """A few seeds can understate a cell's deviation, so take at least the median over the methods."""
-    spreads = {}
+    spreads: dict[Key, float] = {}
     for keys in grouped(reference, lambda key: key._replace(method="", beta="", affinity="")).values():
         known = {key: reference[key].deviation for key in keys if not math.isnan(reference[key].deviation)}
         typical = median(known.values()) if known else 0.0
@@ -45,7 +45,7 @@ def _failure(expected: Measured, found: Measured | None, spread: float) -> list[
     if found is None:
         return ["", "", "missing"]
     if math.isnan(found.mean):
-        return ["NaN", "", "not a number"]
+        return ["NaN", "", "not a number, or missing, for a seed"]
     if expected.pairs_hash and found.pairs_hash and expected.pairs_hash != found.pairs_hash:
         return [
             f"{found.mean:.2f}",
@@ -95,6 +95,8 @@ def _verdict(found: Means, reference: Means, keys: list[Key], path: Path) -> tup
         lines.append(
             f"Above the reference by more than the tolerance: {higher:,}. If that is real, use --update."
         )
+    if fewer := sum(key in found and found[key].seeds < reference[key].seeds for key in keys):
+        lines.append(f"With fewer seeds than the reference, and so a wider tolerance: {fewer:,}.")
     if unchecked := len(found.keys() - reference.keys()):
         lines.append(f"Not in the reference, so not checked: {counted(unchecked, 'cell')}.")
     return not failures, "\n".join(lines)

@@ -26,6 +26,10 @@ _ARI_ROWS = [
     ("srgwb", "heat"),
     ("kmeans", "heat"),
 ]
+_TITLES = {
+    "ari": "Clustering: adjusted Rand index × 100",
+    "silhouette": "Clustering of data without labels: silhouette × 100",
+}
 _METRICS = {"homogeneity": "Homogeneity", "silhouette": "Silhouette", "nmi": "NMI", "ari": "ARI"}
 
 
@@ -67,9 +71,13 @@ def _data_note(out: Path, cells: list[Cell]) -> str:
     return f"Points × dimensions: {'; '.join(sizes)}. {seeds_note(cells)}" if sizes else ""
 
 
-def _ari_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: pd.DataFrame) -> Table:
+def _clustering_table(
+    out: Path, metric: str, cells: list[Cell], scores: pd.DataFrame, published: pd.DataFrame
+) -> Table:
+    scores, published = (_where(lines, experiment="ari", metric=metric) for lines in (scores, published))
     datasets = list(grouped(cells, lambda cell: cell.dataset))
     planned = grouped(cells, lambda cell: (cell.dataset, cell.method))
+    scores = scores[scores["dataset"].isin(datasets)]
     scored = list(zip(scores["method"], scores["affinity"], strict=True))
     failed = {cell.method for cell in cells if cell.problem}
     keys = list(dict.fromkeys([key for key in _ARI_ROWS if key in scored or key[0] in failed] + scored))
@@ -91,8 +99,9 @@ def _ari_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: pd
         poster.append(Row([sources.cite(str(method), lines["source"]), str(affinity)], entries))
     reading = f"A published cell counts as reproduced if ours lies within {REPRODUCED_WITHIN} points of it."
     notes = [ARI_NOTE, _data_note(out, cells), f"{reading} {sources.note}" if poster else ""]
-    title = "Clustering: adjusted Rand index × 100"
-    return Table("ari", title, ["Method", "Affinity"], datasets, list(rows.values()), poster, notes)
+    return Table(
+        metric, _TITLES[metric], ["Method", "Affinity"], datasets, list(rows.values()), poster, notes
+    )
 
 
 def _gwdr_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: pd.DataFrame) -> Table:
@@ -143,8 +152,12 @@ def _prototypes(out: Path, cells: list[Cell]) -> Iterator[Picture]:
 
 def clustering_exhibits(out: Path, cells: list[Cell], scores: pd.DataFrame) -> Iterator[Table | Picture]:
     published = pd.read_csv(CLUSTERING_FILE)
-    if ari := [cell for cell in cells if cell.experiment == "ari"]:
-        yield _ari_table(out, ari, *(_where(f, experiment="ari", metric="ari") for f in (scores, published)))
+    unlabelled = set(scores["dataset"]) - set(_where(scores, metric="ari")["dataset"])
+    clusterings = [cell for cell in cells if cell.experiment == "ari"]
+    for metric, own in grouped(
+        clusterings, lambda c: "silhouette" if c.dataset in unlabelled else "ari"
+    ).items():
+        yield _clustering_table(out, metric, own, scores, published)
     for dataset, own in grouped((c for c in cells if c.experiment == "gwdr"), lambda c: c.dataset).items():
         yield _gwdr_table(
             out, own, *(_where(f, experiment="gwdr", dataset=dataset) for f in (scores, published))

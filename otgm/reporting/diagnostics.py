@@ -71,7 +71,7 @@ def _table(
     results = [run.result for run in runs]
     notes, warning = [note, *matching_notes(results)], validation_warning(results)
     labels = ["Data set", *METHOD_COLUMNS, "η"]
-    return Table(name, title, labels, list(columns), rows, notes=notes, warning=warning, printed=False)
+    return Table(name, title, labels, list(columns), rows, notes=notes, warning=warning)
 
 
 def _panels(runs: Sequence[_Diagnosed], height: float, title: str, note: str) -> Figure:
@@ -139,15 +139,13 @@ def diagnostic_exhibits(out: Path, results: list[Result]) -> Iterator[Table | Pi
     )
     yield from (_histograms(*panel) for panel in panels)
     if trusting := [run for run in runs if run.seeds and "trust" in run.seeds[0]]:
-        table = _table(
+        yield _table(
             "trust",
             "How well low trust finds the noisy training keypoints",
             "0.5 is chance.",
             trusting,
             {"AUROC": lambda seed: auroc(seed["trust"], ~seed["displaced"])},
         )
-        table.printed = True
-        yield table
     yield _table(
         "theorem1",
         "Theorem 1: W₁ between the two embedded graphs of a test pair, and the pair's error",

@@ -46,7 +46,7 @@ _LATEX_ACCENTS = dict(
 _FORMULA_STARTS = tuple("=+-@\t\r\n'")
 
 
-def one_line(text: str) -> str:
+def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
@@ -55,19 +55,21 @@ def _latex_character(character: str) -> str:
         return _LATEX_SIGNS[character]
     if character.isascii() and character.isprintable():
         return character
-    letter, *accents = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _LATEX_ACCENTS:
-        return f"\\{_LATEX_ACCENTS[accents[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    letter, accent = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and accent in _LATEX_ACCENTS:
+        return f"\\{_LATEX_ACCENTS[accent]}{{{letter}}}"
     return f"(U+{ord(character):04X})"  # pdflatex stops at a character that its fonts lack
 
 
 def latex(text: str) -> str:
-    without_ligatures = re.split("(?<=-)(?=-)", unicodedata.normalize("NFC", one_line(text)))
+    without_ligatures = re.split("(?<=-)(?=-)", unicodedata.normalize("NFC", _one_line(text)))
     return "{}".join("".join(map(_latex_character, part)) for part in without_ligatures)
 
 
 def markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", one_line(text))
+    """An underscore inside a word means nothing in Markdown, and reads better in a terminal as it is."""
+    return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
 
 def csv_text(text: str) -> str:

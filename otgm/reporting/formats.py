@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
@@ -9,7 +10,7 @@ from tabulate import tabulate
 from otgm.reporting.escaping import csv_text, latex, markdown
 from otgm.reporting.table import MARKS, PUBLISHED_HEADING, Entry, Row, Table
 
-LATEX_PANEL = 11  # columns of figures that stay legible on one page; more continue in a further table
+LATEX_PANEL = 8  # columns of figures that stay legible on one page; more continue in a further table
 
 
 def as_markdown(table: Table) -> str:
@@ -35,7 +36,7 @@ def as_markdown(table: Table) -> str:
 
 def _latex_entry(entry: Entry) -> str:
     text = rf"\textbf{{{latex(str(entry))}}}" if entry.best else latex(str(entry))
-    return text + (rf"\textsuperscript{{{latex(entry.marks)}}}" if entry.marks else "")
+    return text + (rf"\rlap{{\textsuperscript{{{latex(entry.marks)}}}}}" if entry.marks else "")
 
 
 def _latex_tabular(table: Table, panel: slice) -> list[str]:
@@ -59,8 +60,9 @@ def _latex_tabular(table: Table, panel: slice) -> list[str]:
 def as_latex(table: Table) -> str:
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     warning = rf" \textbf{{{latex(table.warning)}}}" if table.warning else ""
-    for start in range(0, len(table.columns), LATEX_PANEL):
-        is_last = start + LATEX_PANEL >= len(table.columns)
+    width = math.ceil(len(table.columns) / math.ceil(len(table.columns) / LATEX_PANEL))  # even panels
+    for start in range(0, len(table.columns), width):
+        is_last = start + width >= len(table.columns)
         lines += [
             r"\begin{table}[htbp]",
             r"\centering",
@@ -68,7 +70,7 @@ def as_latex(table: Table) -> str:
             *([] if start else [rf"\label{{tab:{table.name}}}"]),
             r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            *_latex_tabular(table, slice(start, start + LATEX_PANEL)),
+            *_latex_tabular(table, slice(start, start + width)),
             "}",
         ]
         if is_last:

@@ -44,8 +44,7 @@ def seeds_note(cells: Iterable[Cell]) -> str:
 def _budget(cell: Cell) -> str:
     training = cell.training
     batch = f" of {training['batch']} pairs" if "batch" in training else ""
-    backbone = "fine-tuned" if training.get("finetune") else "frozen"
-    return f"{counted(training['steps'], 'step')}{batch} at width {training['width']}, backbone {backbone}"
+    return f"{counted(training['steps'], 'step')}{batch} at width {training['width']}"
 
 
 def budget_note(cells: Iterable[Cell]) -> str:
@@ -62,34 +61,35 @@ def budget_note(cells: Iterable[Cell]) -> str:
     return " ".join(sentences)
 
 
-def noise_note(cells: Iterable[Cell]) -> str:
+def _noise_note(cells: Iterable[Cell]) -> str:
     kinds = ", ".join(dict.fromkeys(cell.noise_kind for cell in cells if cell.noise))
     return (
         f"η is the share of training keypoints with noise ({kinds}); test pairs are clean." if kinds else ""
     )
 
 
-def data_note(dataset: str, pairs: PairList, in_full: bool) -> str:
+def _data_note(dataset: str, pairs: PairList, with_averaging: bool) -> str:
     summary = pairs.summary
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in summary["dropped"].items() if count)
     sentences = [
         f"Data set {dataset}: {counted(len(pairs.classes), 'class', 'classes')}, "
         f"{counted(len(pairs.table), summary['split'] + ' pair')}, protocol {summary['protocol']}.",
         f"Dropped: {dropped}." if dropped else "Nothing was dropped.",
+        *summary["notes"],
     ]
-    if in_full:
+    if with_averaging:
         averaging = _AVERAGING[summary["averaging"]]
-        sentences += [f"A class scores {averaging}, and classes count equally.", *summary["notes"]]
+        sentences.append(f"A class scores {averaging}, and classes count equally.")
     return " ".join(sentences)
 
 
-def matching_notes(results: Sequence[Result], data_in_full: bool = False) -> list[str]:
+def matching_notes(results: Sequence[Result], with_averaging: bool = False) -> list[str]:
     cells = [cell for result in results for cell in result.planned]
     datasets = {result.cell.dataset: result.pairs for result in results if result.pairs}
     notes = [
         f"{budget_note(cells)} {seeds_note(cells)}".strip(),
-        noise_note(cells),
-        *(data_note(dataset, pairs, data_in_full) for dataset, pairs in datasets.items()),
+        _noise_note(cells),
+        *(_data_note(dataset, pairs, with_averaging) for dataset, pairs in datasets.items()),
         method_note(cells),
     ]
     return [note for note in notes if note]

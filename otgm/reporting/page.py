@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from otgm.reporting.notes import method_note, validation_warning
 from otgm.reporting.pictures import Picture
 from otgm.reporting.scores import Result
 from otgm.reporting.table import PUBLISHED_HEADING, Table
-from otgm.storage import read_json
+from otgm.storage import read_json, value_hash
 
 TEMPLATE = Path(__file__).with_name("report.html.j2")
 _ENVIRONMENT_KEYS = ("commit", "device", "threads", "cpu", "versions")
@@ -30,21 +31,27 @@ class _Run:
     environment: int
 
 
+def _details(record: dict[str, Any]) -> str:
+    details = {key: record[key] for key in ("options", "facts")}
+    details["code hash"] = value_hash(record["code"])
+    details["sha256"] = {name: file["sha256"][:16] for name, file in record["files"].items()}
+    return json.dumps(details, ensure_ascii=False)
+
+
 def _runs(out: Path, cells: list[Cell]) -> tuple[dict[str, _Run], list[str]]:
     """Every run once, though cells share them, and the distinct environments that they ran in."""
     runs: dict[str, _Run] = {}
     environments: dict[str, int] = {}
     for folder in dict.fromkeys(f for cell in cells if cell.problem is None for f in cell.folders.values()):
-        record: dict[str, Any] = read_json(out / folder / "run.json")
-        environment = json.dumps({key: record.pop(key) for key in _ENVIRONMENT_KEYS}, ensure_ascii=False)
+        record = read_json(out / folder / "run.json")
+        environment = json.dumps({key: record[key] for key in _ENVIRONMENT_KEYS}, ensure_ascii=False)
         number = environments.setdefault(environment, len(environments) + 1)
-        seconds = record.pop("seconds")
-        runs[folder] = _Run(len(runs), folder, seconds, json.dumps(record, ensure_ascii=False), number)
+        runs[folder] = _Run(len(runs), folder, record["seconds"], _details(record), number)
     return runs, list(environments)
 
 
 def _not_run(cells: list[Cell]) -> list[dict[str, Any]]:
-    def listed(values: Any) -> str:
+    def listed(values: Iterable[object]) -> str:
         return ", ".join(dict.fromkeys(map(str, values)))
 
     reasons = grouped((cell for cell in cells if cell.problem), lambda cell: (cell.dataset, cell.problem))

@@ -57,7 +57,11 @@ def titled_figure(size: tuple[float, float], title: str, warning: str, footnote:
     figure.suptitle(
         "\n".join(filter(None, [title, warning])), color="#b00020" if warning else "black", size=10
     )
-    figure.supxlabel(textwrap.fill(footnote, int(size[0] * _CHARACTERS_PER_INCH)), size=7, color="#555555")
+    figure.supxlabel(
+        textwrap.fill(footnote, int(size[0] * _CHARACTERS_PER_INCH), break_on_hyphens=False),
+        size=7,
+        color="#555555",
+    )
     return figure
 
 

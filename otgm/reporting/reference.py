@@ -5,12 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from otgm.data.user_csv import parse_numbers, read_rows, read_table
 from otgm.errors import OtgmError
+from otgm.reporting.cells import CLUSTERING_EXPERIMENTS
 from otgm.reporting.escaping import from_csv_text
 from otgm.reporting.formats import csv_rows
 from otgm.reporting.long_form import CLUSTERING_COLUMNS, DIGITS, MATCHING_COLUMNS
@@ -35,7 +37,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Measured:
-    mean: float  # NaN if any seed's value is
+    mean: float  # NaN if any seed's value is, or is missing
     deviation: float  # NaN with one seed
     seeds: int
     pairs_hash: str  # empty where unknown
@@ -61,7 +63,7 @@ def _keys(lines: pd.DataFrame, path: Path) -> list[Key]:
         keys[column] = ["" if np.isnan(number) else f"{number:zg}" for number in _numbers(keys, column, path)]
     for column in ("experiment", "affinity", "measure"):
         keys[column] = keys[column].map(str.casefold)
-    return [Key(*map(from_csv_text, line)) for line in keys.itertuples(index=False)]
+    return [Key(*(normalize("NFC", from_csv_text(text)) for text in line)) for line in keys.to_numpy()]
 
 
 def holds_clustering(path: Path) -> bool:
@@ -79,7 +81,6 @@ def read_results(path: Path) -> Means:
     else:
         lines = read_table(path, [name for name in MATCHING_COLUMNS if name != "pairs"], ["pairs_hash"])
         lines, column = lines.rename(columns={"group": "measure"}), "accuracy"
-        lines = lines[lines["measure"].map(str.casefold).isin(SUMMARY_GROUPS)]
 
     values: dict[Key, dict[float, float]] = defaultdict(dict)
     hashes: dict[Key, set[str]] = defaultdict(set)
@@ -95,9 +96,19 @@ def read_results(path: Path) -> Means:
         if "pairs_hash" in lines and (pairs_hash := str(lines.at[line, "pairs_hash"]).lower()):
             hashes[key].add(pairs_hash)
 
+    return _means(values, hashes)
+
+
+def _means(values: dict[Key, dict[float, float]], hashes: dict[Key, set[str]]) -> Means:
+    """A seed that has some of a run's scores must have all: a lost or mistyped line is not one seed fewer."""
+    seeds: dict[Key, set[float]] = defaultdict(set)
+    for key, by_seed in values.items():
+        seeds[key._replace(measure="")].update(by_seed)
     means = {}
     for key, by_seed in values.items():
-        own = np.array(list(by_seed.values()))
+        if key.experiment not in CLUSTERING_EXPERIMENTS and key.measure not in SUMMARY_GROUPS:
+            continue  # single classes vary too much to gate on
+        own = np.array([by_seed.get(seed, np.nan) for seed in sorted(seeds[key._replace(measure="")])])
         deviation = own.std(ddof=1) if len(own) > 1 else np.nan
         means[key] = Measured(float(own.mean()), float(deviation), len(own), " ".join(sorted(hashes[key])))
     return means

@@ -45,7 +45,7 @@ def running_time_tables(out: Path, results: list[Result]) -> Iterator[Table]:
     paper = sources.cite("OTGM", [GPU_HOURS_SOURCE])
     cells = [cell for result in results for cell in result.planned]
     measured = (
-        f"Measured on {'; '.join(sorted(machines))}. Memory is the larger of training and prediction. "
+        f"Measured on {'; '.join(sorted(machines))}. Memory is the peak of the job, as a whole. "
         "A frozen backbone runs once for all methods, and is in none of these figures."
     )
     yield Table(

@@ -120,3 +120,8 @@ def load_results(out: Path, cells: Iterable[Cell]) -> list[Result]:
 def pairs_of(results: Iterable[Result]) -> PairList | None:
     """The pair list that these results, all of one data set and experiment, share."""
     return next((result.pairs for result in results if result.pairs), None)
+
+
+def summary_group(results: Iterable[Result], name: str = "all") -> Group | None:
+    pairs = pairs_of(results)
+    return pairs.summary_groups.get(name) if pairs else None

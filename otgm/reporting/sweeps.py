@@ -10,7 +10,7 @@ from otgm.reporting.escaping import file_name
 from otgm.reporting.notes import matching_notes, method_note, validation_warning
 from otgm.reporting.pictures import Picture, colours, titled_figure
 from otgm.reporting.published import Sources, matching_figures
-from otgm.reporting.scores import Result, pairs_of
+from otgm.reporting.scores import Result, pairs_of, summary_group
 from otgm.reporting.table import Entry, Row, Table, ranked
 
 
@@ -60,8 +60,8 @@ def beta_tables(results: list[Result]) -> Iterator[Table]:
     rows = []
     sweeps = grouped(results, lambda r: (r.cell.dataset, r.cell.label, r.cell.backbone, f"{r.cell.noise:g}"))
     for labels, sweep in sorted(sweeps.items(), key=lambda item: item[0][0] == "voc"):  # last: by the paper's
-        by_beta, pairs = {result.cell.beta: result for result in sweep}, pairs_of(sweep)
-        entries = ranked([by_beta.get(beta) for beta in betas], pairs and pairs.summary_groups["all"])
+        by_beta = {result.cell.beta: result for result in sweep}
+        entries = ranked([by_beta.get(beta) for beta in betas], summary_group(sweep))
         rows.append(Row(list(labels), entries))
 
     paper, sources = matching_figures().dropna(subset="beta"), Sources()
@@ -81,13 +81,17 @@ def beta_tables(results: list[Result]) -> Iterator[Table]:
 
 def ablation_tables(results: list[Result]) -> Iterator[Table]:
     columns = grouped(results, lambda result: (result.cell.dataset, result.cell.noise))
-    if columns:
+    rows = []
+    for variants in grouped(results, lambda result: result.cell.method).values():
+        own = [[r for r in column if r.cell.method == variants[0].cell.method] for column in columns.values()]
+        rows += method_rows(variants, own)
+    if rows:
         yield Table(
             "ablation",
             "Accuracy (%) with one part of a method changed",
             METHOD_COLUMNS,
             [f"{dataset}, η = {noise:g}" for dataset, noise in columns],
-            method_rows(results, list(columns.values())),
-            notes=matching_notes(results),
+            rows,
+            notes=["Each method is compared with its own variants only.", *matching_notes(results)],
             warning=validation_warning(results),
         )

@@ -64,6 +64,11 @@ def test_a_drop_past_the_floor_fails_and_is_the_only_line(edited, reference):
     assert not check(edited(shifted(-5, "seed >= 0", "value"), "clustering.csv"), reference, False)[0]
 
 
+def test_a_whole_seed_less_passes_and_is_mentioned(edited, reference):
+    passed, report = check(edited(lambda lines: lines.query("seed > 0")), reference, False)
+    assert passed and "fewer seeds than the reference, and so a wider tolerance: 20" in report
+
+
 def test_a_gain_passes_and_is_mentioned(edited, reference):
     passed, report = check(edited(shifted(5)), reference, False)
     assert passed and "Above the reference by more than the tolerance: 1" in report
@@ -76,6 +81,9 @@ def test_a_gain_passes_and_is_mentioned(edited, reference):
         (lambda lines: lines[:0], "FAILED: 20 of 21"),
         (shifted(np.nan, "seed == 1 and group == 'all'"), "not a number"),
         (shifted(np.inf), "not a number"),
+        (lambda lines: lines[1:], "missing, for a seed"),
+        (lambda lines: lines.assign(group=["all.", *lines["group"][1:]]), "missing, for a seed"),
+        (lambda lines: lines.assign(dataset=["D", *lines["dataset"][1:]]), "missing, for a seed"),
         (lambda lines: lines.assign(pairs_hash="beef"), "other test pairs (hash beef"),
     ],
 )

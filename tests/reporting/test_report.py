@@ -42,7 +42,7 @@ def whole(tmp_path_factory):
     runs.clustering("ari", "mnist", "srgwi", {("mds", 10, "ari"): 22})
     runs.clustering("ari", "coil-20", "srgwi", {}, problem="no data")
     for method, value in (("gwdr", 70), ("cluster-then-embed", 60)):
-        scores = {("entropic", n, m): value + n / 10 for n in (10, 50) for m in ("homogeneity", "nmi")}
+        scores = {("entropic", n, m): value + n / 10 for n in (10, 50) for m in ("homogeneity", "nmi", "ari")}
         runs.clustering("gwdr", "coil-20", method, scores)
     runs.clustering("gwdr", "mnist", "gwdr", {}, problem="no data")
     runs.facts = runs.report()
@@ -143,6 +143,32 @@ def test_clustering_tables_mark_what_does_not_reproduce(whole):
     assert "not run" in whole.text("tables/gwdr-mnist.md")
 
 
+def test_data_without_labels_are_shown_by_silhouette(runs):
+    runs.clustering("ari", "mine", "kmeans", {("none", 3, "silhouette"): 40})
+    runs.clustering("ari", "digits", "kmeans", {("none", 10, "silhouette"): 20, ("none", 10, "ari"): 60})
+    runs.report()
+    shown = [
+        {key[2]: entry["value"] for key, entry in runs.table(name).items()} for name in ("ari", "silhouette")
+    ]
+    assert shown == [{"digits": "60.0"}, {"mine": "40.0"}]
+
+
+def test_an_ablation_sets_each_method_against_its_own_variants(runs):
+    runs.dataset("d")
+    for method, variant, correct in (
+        ("otgm", "", 6),
+        ("otgm", "less", 5),
+        ("bbgm", "", 3),
+        ("bbgm", "more", 4),
+    ):
+        runs.matching("d", method, seeds=[0], correct=correct, experiment="ablation", variant=variant)
+    runs.report()
+    assert [key[0] for key, e in runs.table("ablation").items() if e["remarks"] == "best"] == [
+        "otgm",
+        "bbgm (more)",
+    ]
+
+
 def test_diagnostics_cover_the_methods_that_have_an_embedding(whole):
     similarity = whole.table("similarity")
     assert {key[1] for key in similarity} == {"otgm-trust"}
@@ -200,6 +226,7 @@ def test_the_page_is_whole_and_needs_nothing_else(whole):
         "put the archive in",
         "Among the worst",
         "abc123",
+        "5eed5eed",
         "numpy",
         whole.cells[0]["folders"]["train"],
     ):

@@ -13,7 +13,19 @@ from otgm.reporting.check import check
 from otgm.reporting.compare import compare
 from otgm.reporting.escaping import csv_text, file_name, from_csv_text
 
-NAMES = ["a_b & <i>50%", "=1+1", "$x$", "NA", "001", "[x]|*y*", r"_\input{z}$^$", "../up", "'=é中--ß", "@a:b"]
+NAMES = [
+    "a_b & <i>50%",
+    "=1+1",
+    "$x$",
+    "NA",
+    "001",
+    "[x]|*y*",
+    r"_\input{z}$^$",
+    "../up",
+    "'=é中--ß",
+    "@a:b",
+    "__b__ _c_",
+]
 
 
 @pytest.fixture(scope="module")
