@@ -87,7 +87,7 @@ def _histograms(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
     for run, column in zip(runs, grid.T, strict=True):
         noisy = np.concatenate([seed["noisy"] for seed in run.seeds])
         for moment, axes in zip(("before", "after"), column, strict=True):
-            similarity = np.concatenate([seed[moment] for seed in run.seeds])
+            similarity = np.concatenate([seed[moment] for seed in run.seeds], dtype=float)
             edges = np.histogram_bin_edges(similarity[np.isfinite(similarity)], 30)
             for chosen, label, colour in ((~noisy, "true", _TRUE_COLOUR), (noisy, "noisy", _NOISY_COLOUR)):
                 counts = np.histogram(similarity[chosen], edges)[0]

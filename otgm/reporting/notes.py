@@ -49,6 +49,7 @@ def _budget(cell: Cell) -> str:
 
 def budget_note(cells: Iterable[Cell]) -> str:
     trained = [c for c in cells if c.problem is None and "train" in c.folders and c.training.get("steps")]
+    trained = [cell for cell in trained if cell.own or cell.method != "hungarian"]
     budgets = grouped(trained, _budget)
     if len(budgets) == 1:
         return f"Training: {next(iter(budgets))}."

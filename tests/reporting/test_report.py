@@ -200,6 +200,25 @@ def test_w1_is_set_against_the_error_of_the_same_pair(runs):
     assert table["d", "perfect", "0.3", "Rank correlation with error"]["remarks"] == "undefined"
 
 
+def test_a_collapsed_or_nan_embedding_does_not_stop_the_report(runs):
+    runs.dataset("d")
+    broken = {"before": np.full(300, np.nan), "after": np.resize(np.float32([1, 1 - 1e-7]), 300)}
+    runs.matching(
+        "d", "otgm", seeds=[0], experiment="noise", noise=0.3, diagnosis=runs.diagnosis("d") | broken
+    )
+    assert "figures/similarity-d-30.png" in runs.report()["files"]
+    assert [entry["value"] for entry in runs.table("similarity").values()] == ["", "0.5"]
+
+
+def test_the_prototypes_of_the_first_seed_that_ran_are_drawn(runs):
+    runs.clustering("gwdr", "d", "gwdr", {}, seeds=[0], problem="killed")
+    runs.clustering("gwdr", "d", "gwdr", {("entropic", 2, "ari"): 50}, seeds=[1])
+    path = runs.out / runs.cells[1]["folders"]["cluster"] / "prototypes.npz"
+    np.savez(path, sizes=[2], positions_2=np.eye(2), masses_2=[0.3, 0.7])
+    assert "figures/prototypes-d.png" in runs.report()["files"]
+    assert "GWDR prototypes of d (seed 1)" in runs.text("report.html")
+
+
 def test_what_gets_committed_is_small_and_holds_no_path(whole):
     for name in whole.facts["files"]:
         content = (whole.out / name).read_bytes()
