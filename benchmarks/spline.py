@@ -11,6 +11,7 @@ from benchmarks.harness import compare, delaunay_edges
 from otgm.nn.spline import GRID, SplineBasis, SplineConv
 
 WIDTH, GRAPHS, NODES = 1024, 16, 10
+SPREAD = 144  # pixels of 256; ten uniform points then span about 118, as Willow's keypoints do
 
 
 def dense(layer: SplineConv, x: Tensor, edges: Tensor, pseudo: Tensor) -> Tensor:
@@ -33,7 +34,7 @@ def ours(layer: SplineConv, x: Tensor, edges: Tensor, pseudo: Tensor) -> Tensor:
 
 def cases() -> Iterator[dict]:
     torch.manual_seed(0)
-    points = np.random.default_rng(0).uniform(0, 256, (GRAPHS, NODES, 2))
+    points = np.random.default_rng(0).uniform(0, SPREAD, (GRAPHS, NODES, 2))
     edges = torch.tensor(np.vstack([delaunay_edges(graph) + NODES * g for g, graph in enumerate(points)]).T)
     positions = torch.tensor(points).flatten(0, 1).float()
     pseudo = 0.5 + (positions[edges[0]] - positions[edges[1]]) / 512

@@ -10,6 +10,8 @@ from torch.autograd.function import once_differentiable
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract"}
+# From this width on, BLAS is faster with the weights as the left factor.
+WIDE = 512
 
 
 @njit(cache=True, fastmath=REORDER)
@@ -121,10 +123,12 @@ class CpuSplineConv(torch.autograd.Function):
 
         grad_x = grad_weight = None
         if wants_x:
-            grad_x, grad_gathered = grad @ root.T, np.empty_like(gathered)
+            grad_x, pair_nodes = grad @ root.T, basis.pair_nodes.numpy()
             for kernel, span in basis.spans.items():
-                np.matmul(grad_products[span], kernels[kernel].T, out=grad_gathered[span])
-            _add_rows(grad_x, basis.pair_nodes.numpy(), grad_gathered)
+                rows, matrix = grad_products[span], kernels[kernel]
+                _add_rows(
+                    grad_x, pair_nodes[span], rows @ matrix.T if len(matrix) < WIDE else (matrix @ rows.T).T
+                )
         if wants_weight:
             grad_weight = np.zeros(kernels.shape, kernels.dtype)
             for kernel, span in basis.spans.items():

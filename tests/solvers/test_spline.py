@@ -71,6 +71,11 @@ def test_frozen_weights_still_pass_a_gradient_to_the_input(layer):
     torch.testing.assert_close(x.grad, REFERENCE["grad_x"])
 
 
+def test_the_order_of_factors_for_wide_layers_gives_the_same_gradient(layer, monkeypatch):
+    monkeypatch.setattr("otgm.nn.spline_cpu.WIDE", 1)
+    test_frozen_weights_still_pass_a_gradient_to_the_input(layer)
+
+
 def test_initial_weights_scale_with_the_width():
     assert SplineConv(64, 64).weight.abs().max().item() == pytest.approx(1 / 40, rel=1e-3)
 
