@@ -86,7 +86,7 @@ def _build(source: Source, at_hand: dict[str, Path], home: Path) -> Path:
         for remote in source.files:
             if path := at_hand.get(remote.name):
                 try:
-                    _unpack(remote, path, staging)
+                    _unpack(remote, path, staging, source, count=False)
                 except _DAMAGED as error:
                     raise _Unavailable(f"{path} cannot be unpacked ({error})") from None
             else:
@@ -119,7 +119,7 @@ def _download(source: Source, remote: Remote, work: Path, staging: Path) -> Path
             with tqdm(desc=remote.name, total=1, unit="B", unit_scale=True, mininterval=5, delay=1) as bar:
                 downloader = pooch.HTTPDownloader(progressbar=bar, timeout=TIMEOUT, chunk_size=1 << 16)
                 pooch.retrieve(base + remote.name, remote.checksum, remote.name, work, downloader=downloader)
-            _unpack(remote, work / remote.name, staging, source if remote.checksum is None else None)
+            _unpack(remote, work / remote.name, staging, source, count=remote.checksum is None)
             return work / remote.name
         except _DAMAGED as error:
             (work / remote.name).unlink(missing_ok=True)
@@ -141,7 +141,7 @@ def _reason(error: Exception) -> str:
     return str(error).partition(". ")[0].partition(" for url")[0]
 
 
-def _unpack(remote: Remote, path: Path, staging: Path, counted: Source | None = None) -> None:
+def _unpack(remote: Remote, path: Path, staging: Path, source: Source, count: bool) -> None:
     """Add a file's contents to `staging`: all of them, once they are safe and meet the counts, or none."""
     if not remote.is_archive:
         shutil.copyfile(path, staging / remote.name)
@@ -149,9 +149,9 @@ def _unpack(remote: Remote, path: Path, staging: Path, counted: Source | None = 
     trial = staging / ".trial"
     try:
         _extract(path, trial)
-        for pattern, expected in counted.counts.items() if counted else ():
-            if (count := sum(1 for _ in _root(counted, trial).glob(pattern))) < expected:
-                raise ValueError(f"it holds {count} files like {pattern}, not {expected}")
+        for pattern, expected in source.counts.items() if count else ():
+            if (found := sum(1 for _ in _root(source, trial).glob(pattern))) < expected:
+                raise ValueError(f"it holds {found} files like {pattern}, not {expected}")
         for entry in trial.iterdir():
             entry.replace(staging / entry.name)
     finally:

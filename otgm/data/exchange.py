@@ -95,10 +95,13 @@ def read_matchings(path: Path, prepared: Path) -> np.ndarray:
                 f"{path}, line {table.index[row]}: {column} {positions[row]} of pair {pair[row]} "
                 "is used twice."
             )
-    if len(missing := np.setdiff1d(np.arange(len(sizes)), pair)):
+    # Unmatched points are listed too, so that a lost or mistyped row never passes for a wrong match.
+    listed = np.bincount(pair, minlength=len(sizes))
+    if len(short := np.flatnonzero(listed < sizes)):
         raise OtgmError(
-            f"{path} lacks {len(missing)} of the {len(sizes)} pairs of {summary['dataset']}, first pair "
-            f"{missing[0]}. A pair without any match needs a row with target {UNMATCHED}."
+            f"{path} lacks rows for {len(short)} of the {len(sizes)} pairs of {summary['dataset']}: pair "
+            f"{short[0]} has {listed[short[0]]} of its {sizes[short[0]]} source points. Give a point "
+            f"without a match the target {UNMATCHED}."
         )
     matching = np.full(offsets[-1], UNMATCHED)
     matching[offsets[pair] + source] = target
@@ -122,7 +125,7 @@ def _rows_of(table: pd.DataFrame, dataset: str, pairs_hash: str, path: Path) -> 
 
 
 def _positions(cells: pd.Series, lowest: int, limits: np.ndarray, path: Path) -> np.ndarray:
-    numbers = parse_numbers(cells.items(), path, cells.name)
+    numbers = parse_numbers(cells.items(), path, str(cells.name))
     if (wrong := (numbers < lowest) | (numbers >= limits) | (numbers % 1 != 0)).any():
         row = wrong.argmax()
         raise OtgmError(

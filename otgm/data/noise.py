@@ -44,7 +44,7 @@ def _displace(points: np.ndarray, rate: float, random: np.random.Generator) -> n
 
 
 def _inside(points: np.ndarray) -> np.ndarray:
-    return ((points >= 0) & (points <= FRAME)).all(axis=-1)
+    return np.asarray(((points >= 0) & (points <= FRAME)).all(axis=-1))
 
 
 def _swap(points: np.ndarray, rate: float, random: np.random.Generator) -> np.ndarray:

@@ -24,7 +24,7 @@ _MARGIN = 0.25  # how far outside its image a keypoint may lie, as a share of th
 def load(path: Path) -> Collection:
     table = read_table(path, COLUMNS, BOX_COLUMNS)
     _clean_names(table, path)
-    table["box"] = _boxes(table, path)
+    table["box"] = pd.Series(_boxes(table, path), table.index, object)
     hidden = _blank(table[["x", "y"]])
     table = table[~hidden].copy()
     for axis in "xy":
@@ -39,15 +39,30 @@ def load(path: Path) -> Collection:
         opened = open_rgb(path.parent / image)
         for axis, size in zip("xy", opened.size, strict=True):
             for line in farthest[axis].loc[image]:
-                if not -_MARGIN <= table.at[line, axis] / size <= 1 + _MARGIN:
+                position = table[axis][line]
+                if not -_MARGIN <= position / size <= 1 + _MARGIN:
                     raise OtgmError(
-                        f"{path}, line {line}: {axis} is {table.at[line, axis]:g}, far outside {image}, "
+                        f"{path}, line {line}: {axis} is {position:g}, far outside {image}, "
                         f"which has {opened.width}×{opened.height} pixels."
                     )
         return opened
 
     dropped = Counter({"keypoints without a position": int(hidden.sum())})
-    return Collection(_objects(table, path), picture, test_pairs=100, dropped=dropped)
+    return Collection(
+        _objects(table, path), picture, test_pairs=100, dropped=dropped, notes=_lone_names(table)
+    )
+
+
+def _lone_names(table: pd.DataFrame) -> list[str]:
+    """Point out likely misspellings, which would otherwise only shrink the pairs."""
+    lone = table[~table.duplicated(["category", "keypoint"], keep=False)]
+    if lone.empty:
+        return []
+    category, keypoint = lone.iloc[0][["category", "keypoint"]]
+    return [
+        f"Keypoint names that occur once in their class, and so in no pair: {len(lone)}, the first being "
+        f"{keypoint!r} of {category!r} on line {lone.index[0]} of the table."
+    ]
 
 
 def _blank(cells: pd.DataFrame) -> pd.Series:
@@ -55,7 +70,7 @@ def _blank(cells: pd.DataFrame) -> pd.Series:
 
 
 def _clean_names(table: pd.DataFrame, path: Path) -> None:
-    """Check the text columns, and give one spelling to names that differ only in case or spacing."""
+    """Check the text columns, and give one spelling to names that differ only in how they were typed."""
     for column in COLUMNS[:4]:
         if (empty := table[column] == "").any():
             raise OtgmError(f"{path}, line {empty.idxmax()}: {column} is empty.")
@@ -70,7 +85,8 @@ def _clean_names(table: pd.DataFrame, path: Path) -> None:
     for column in "category", "keypoint":
         # Training rows choose the spelling, so that the test rows have no say in the training data.
         names = table.sort_values("split", ascending=False, kind="stable")[column].str.split().str.join(" ")
-        table[column] = names.groupby(names.str.casefold()).transform("first")
+        keys = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        table[column] = names.groupby(keys).transform("first")
 
 
 def _boxes(table: pd.DataFrame, path: Path) -> list[Box | None]:

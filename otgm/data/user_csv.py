@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -59,7 +59,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns, dtype=object)
 
 
-def parse_numbers(cells: Iterable[tuple[int, str]], path: Path, column: str) -> np.ndarray:
+def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str) -> np.ndarray:
     """Finite floats from (line, text) cells, such as `table[column].items()`.
 
     The cells share one decimal mark, a point or a comma. Where they leave open what 1,234 means, that is an

@@ -57,9 +57,9 @@ def test_the_export_labels_only_training_objects_and_overwrites_nothing(prepared
 
 
 def test_points_may_stay_unmatched(prepared, matchings, tmp_path):
-    rows = matchings[1:].copy()
+    rows = matchings.copy()
     rows.loc[[1, 2], "target"] = ["", "-1"]
-    assert np.flatnonzero(read_back(prepared, rows, tmp_path) == -1).tolist() == [0, 1, 2]
+    assert np.flatnonzero(read_back(prepared, rows, tmp_path) == -1).tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,8 @@ def test_points_may_stay_unmatched(prepared, matchings, tmp_path):
     [
         (lambda rows: rows.assign(pairs_hash="abc"), "line 2: pairs_hash is 'abc'"),
         (lambda rows: rows.assign(dataset="cub"), "no rows for the data set table, only for cub"),
-        (lambda rows: rows[rows["pair"] != "3"], "lacks 1 of the 20 pairs of table, first pair 3"),
+        (lambda rows: rows[rows["pair"] != "3"], "1 of the 20 pairs of table: pair 3 has 0 of its"),
+        (lambda rows: rows.assign(dataset=["tabel", *rows["dataset"][1:]]), "pair 0 has 4 of its 5"),
         (lambda rows: rows.replace({"pair": {"0": "20"}}), "line 2: pair is '20'.* 0 to 19"),
         (lambda rows: rows.assign(target="6"), "line 2: target is '6'"),
         (lambda rows: rows.assign(source="0.5"), "line 2: source is '0.5'"),

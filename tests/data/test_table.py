@@ -25,10 +25,18 @@ def test_a_table_as_people_type_it_gives_the_same_files(tmp_path, rows):
     rows["x"] = rows["x"].str.replace(".", ",")
     rows.loc[20:, ["category", "split"]] = rows.loc[20:, ["category", "split"]].map(str.title)
     rows.loc[30:, "keypoint"] = rows["keypoint"].str.upper()
+    rows.loc[[6, 7], "keypoint"] = rows["keypoint"] + "."
+    rows.loc[8, "category"] = "ｋｉｔｅ"
     rows.loc[::2, "image"] = ".\\" + rows["image"].str.replace("/", "\\")
     rows.loc[30:40, "category"] = rows["category"].str.lower()
     typed = prepared(tmp_path, pd.concat([rows, rows[:1]]).assign(**BOX).rename(columns=str.upper), sep=";")
     assert {path.name: path.read_bytes() for path in typed.iterdir()} == clean
+
+
+def test_a_misspelt_keypoint_is_pointed_out(tmp_path, rows):
+    rows.loc[7, "keypoint"] = "rde"
+    (note,) = read_json(prepared(tmp_path, rows) / "summary.json")["notes"]
+    assert "'rde' of 'kite' on line 9" in note
 
 
 def test_boxes_tell_objects_apart_and_blank_positions_are_counted(tmp_path, rows):
