@@ -38,7 +38,7 @@ def load(path: Path) -> Collection:
     def picture(image: str) -> Image.Image:
         opened = open_rgb(path.parent / image)
         for axis, size in zip("xy", opened.size, strict=True):
-            for line in farthest[axis].loc[image]:
+            for line in farthest[axis].loc[image].to_numpy():
                 position = table[axis][line]
                 if not -_MARGIN <= position / size <= 1 + _MARGIN:
                     raise OtgmError(
