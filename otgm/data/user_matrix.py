@@ -1,7 +1,9 @@
 """A user's own data matrix and labels, from .npy or CSV files."""
 
 import re
+import unicodedata
 from collections import Counter
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ MAX_VALUES = 100_000_000
 MAX_CSV_BYTES = 200_000_000
 _NUMBER = re.compile(r"[+−-]?[.,]?\d[\d.,]*(e[+−-]?\d+)?|[+-]?inf|nan|#?n/?a|null", re.IGNORECASE)
 _LABEL_NAMES = {"label", "labels"}
-_ROW_NAMES = {"", "id", "index", "unnamed: 0"}  # as pandas and R head their first column
+_ROW_NAMES = {"", "#", "id", "index", "unnamed: 0"}  # as pandas and R head their first column
 
 
 def load_user_matrix(path: Path, labels_path: Path | None = None) -> Matrix:
@@ -74,41 +76,36 @@ def _npy_labels(path: Path) -> np.ndarray:
 
 
 def _read_csv(path: Path) -> tuple[list[str] | None, list[Row]]:
-    """The header in lower case, if there is one, and the rows below it, without titles and empty columns."""
+    """The header in lower case, if there is one, and the rows below it, all of one width, without empty columns."""
     if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:
-        raise OtgmError(
-            f"{path} is larger than {MAX_CSV_BYTES // 10**6} MB, the limit for CSV. Save it as .npy."
-        )
-    rows = [(line, cells) for line, cells in read_rows(path) if not cells[0].startswith("#")]
+        raise OtgmError(f"{path} is over {MAX_CSV_BYTES // 10**6} MB, the limit for CSV. Save it as .npy.")
+    # NumPy writes a header as a comment.
+    rows = [
+        row for row in read_rows(path) if not row[1][0].startswith("# ") or _LABEL_NAMES & set(_names(row[1]))
+    ]
     if not rows:
         raise OtgmError(f"{path} is empty.")
+    header, rows = _split_header(rows)
+    columns = zip_longest(header or [], *(cells for _, cells in rows), fillvalue="")
+    names, *table = zip(*filter(any, columns), strict=True)
+    return header and list(names), [(line, list(cells)) for (line, _), cells in zip(rows, table, strict=True)]
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [cell.removeprefix("# ").casefold() for cell in cells]
+
+
+def _split_header(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
+    """Skip titles, which fill fewer cells than most rows, up to the header or else the first row of numbers."""
     filled = Counter(sum(map(bool, cells)) for _, cells in rows).most_common(1)[0][0]
-    header = None
     for position, (_, cells) in enumerate(rows):
-        names = [cell.casefold() for cell in cells]
         has_numbers = any(map(_NUMBER.fullmatch, cells))
         is_full = sum(map(bool, cells)) >= filled - (not cells[0])
-        if _LABEL_NAMES & set(names) or (is_full and filled > 1 and not has_numbers):
-            header, rows = names, [row for row in rows[position + 1 :] if row[1] != cells]
-            break
+        if _LABEL_NAMES & set(_names(cells)) or (is_full and filled > 1 and not has_numbers):
+            return _names(cells), [row for row in rows[position + 1 :] if row[1] != cells]
         if has_numbers and (is_full or _NUMBER.fullmatch(cells[0])):
-            rows = rows[position:]
-            break
-    width = max((len(cells) for _, cells in rows), default=0)
-    table = [cells + [""] * (width - len(cells)) for _, cells in rows]
-    names = (header or []) + [""] * width
-    kept = [
-        column for column in range(max(width, len(header or []))) if names[column] or _used(table, column)
-    ]
-    rows = [
-        (line, [cells[k] if k < width else "" for k in kept])
-        for (line, _), cells in zip(rows, table, strict=True)
-    ]
-    return header and [names[column] for column in kept], rows
-
-
-def _used(table: list[list[str]], column: int) -> bool:
-    return any(cells[column] for cells in table if column < len(cells))
+            return None, rows[position:]
+    return None, rows
 
 
 def _csv_values(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
@@ -121,17 +118,20 @@ def _csv_values(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
             f"{path}, line {rows[0][0]}: 0, 1, 2, … may be column numbers or a point. Remove the line, or put a "
             "header of names first."
         )
-    labels, columns = None, []
-    for column, name in enumerate(header or [f"column {k + 1}" for k in range(width)]):
-        cells = [(line, row[column]) for line, row in rows]
-        if name in _LABEL_NAMES:
-            if labels is not None:
-                raise OtgmError(f"{path} has two label columns.")
-            labels = _as_labels(cells, path)
-        elif column > 0 or name not in _ROW_NAMES:
-            columns.append(parse_numbers(cells, path, name or f"column {column + 1}"))
-    _require_size(path, len(rows), len(rows) * len(columns))
-    return np.column_stack(columns), labels
+    names = header or [f"column {k + 1}" for k in range(width)]
+    labelled = [k for k, name in enumerate(names) if name in _LABEL_NAMES]
+    if len(labelled) > 1:
+        raise OtgmError(f"{path} has more than one label column.")
+    features = [k for k in range(names[0] in _ROW_NAMES, width) if k not in labelled]
+    _require_size(path, len(rows), len(rows) * len(features))
+    for line, cells in rows:
+        if empty := [k for k in features if not cells[k]]:
+            name = names[empty[0]] or f"column {empty[0] + 1}"
+            raise OtgmError(f"{path}, line {line}: {name} is empty, but needs a number.")
+    # In one call, so that the whole file decides the decimal mark.
+    values = parse_numbers(((line, cells[k]) for line, cells in rows for k in features), path, "a feature")
+    labels = _as_labels([(line, cells[labelled[0]]) for line, cells in rows], path) if labelled else None
+    return values.reshape(len(rows), -1), labels
 
 
 def _csv_labels(path: Path, points: int) -> np.ndarray:
@@ -154,4 +154,4 @@ def _as_labels(cells: list[tuple[int, str]], path: Path) -> np.ndarray:
             raise OtgmError(f"{path}, line {line}: the label is empty. Label every point, or none.")
     if all(_NUMBER.fullmatch(text) for _, text in cells):
         return parse_numbers(cells, path, "the label")
-    return np.array([text.casefold() for _, text in cells])
+    return np.array([unicodedata.normalize("NFKC", text).casefold() for _, text in cells])

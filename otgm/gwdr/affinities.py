@@ -25,6 +25,7 @@ class Affinity:
 
     matrix: Any  # (N, N): an array, a SciPy sparse matrix or a Factor
     coordinates: np.ndarray  # (N, any): k-means on these gives the starting plan
+    loss: str = "l2"  # what an estimator's loss="auto" stands for
 
 
 def principal_components(data: np.ndarray, metric: str) -> np.ndarray:
@@ -74,7 +75,7 @@ def heat_affinity(
 def entropic_affinity(points: np.ndarray, clusters: int, perplexity: float = PERPLEXITY) -> Affinity:
     """The affinity of neighbour embedding, scaled to a mean entry of 1, with a spectral start."""
     graph = entropic_graph(points, perplexity)
-    return Affinity(graph * len(points), heat_features(graph, clusters))
+    return Affinity(graph * len(points), heat_features(graph, clusters), loss="kl")
 
 
 def given_affinity(matrix: Any, clusters: int = 1) -> Affinity:

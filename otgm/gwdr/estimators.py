@@ -73,7 +73,7 @@ class SRGWClustering(PlanEstimator):
         require_choice("target", self.target, ["barycenter", "identity"])
         affinity = self._build_affinity(self._checked(X))
         start = self._start(affinity, check_random_state(self.random_state))
-        problem = {"loss": self._loss(), "solver": self.solver, "masses": self.masses}
+        problem = {"loss": self._loss(affinity), "solver": self.solver, "masses": self.masses}
         stop = {"max_iter": self.max_iter, "tol": self.tol}
         if self.target == "identity":
             self._store(solve_srgw(affinity.matrix, np.eye(self.n_clusters), start, **problem, **stop))
@@ -136,7 +136,7 @@ class GWDR(PlanEstimator):
         random = check_random_state(self.random_state)
         affinity = self._build_affinity(X)
         coupling = couple(
-            affinity.matrix, self._start(affinity, random), self._loss(), self.solver, self.masses
+            affinity.matrix, self._start(affinity, random), self._loss(affinity), self.solver, self.masses
         )
         features = principal_components(X, self.metric) if self.fusion and not self._precomputed() else None
         positions = random.normal(size=(self.n_clusters, self.n_components))

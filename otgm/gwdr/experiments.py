@@ -65,17 +65,22 @@ def _kmeans(points: np.ndarray, clusters: int, seed: int) -> np.ndarray:
     return KMeans(clusters, n_init=10, random_state=seed).fit_predict(points)
 
 
-def _srgw(study: Study, affinity: Affinity, target: str, clusters: int, seed: int) -> np.ndarray:
-    model = SRGWClustering(clusters, target=target, affinity=affinity, random_state=seed)
+def _on_poster_kernel(study: Study, target: str, n: int, seed: int) -> np.ndarray:
+    """Starts from a single k-means run on the rows of the kernel, as POT's "kmeans" start does."""
+    model = SRGWClustering(n, target=target, affinity=study.mds, n_init=1, random_state=seed)
     return model.fit_predict(study.components)
+
+
+def _on_heat_kernel(study: Study, n: int, seed: int) -> np.ndarray:
+    return SRGWClustering(n, affinity=study.heat(n), random_state=seed).fit_predict(study.components)
 
 
 # method -> affinity -> labels for (study, clusters, seed)
 CLUSTERINGS: dict[str, dict[str, Callable[[Study, int, int], np.ndarray]]] = {
-    "srgwi": {"mds": lambda study, n, seed: _srgw(study, study.mds, "identity", n, seed)},
+    "srgwi": {"mds": lambda study, n, seed: _on_poster_kernel(study, "identity", n, seed)},
     "srgwb": {
-        "mds": lambda study, n, seed: _srgw(study, study.mds, "barycenter", n, seed),
-        "heat": lambda study, n, seed: _srgw(study, study.heat(n), "barycenter", n, seed),
+        "mds": lambda study, n, seed: _on_poster_kernel(study, "barycenter", n, seed),
+        "heat": _on_heat_kernel,
     },
     "kmeans": {
         "none": lambda study, n, seed: _kmeans(study.components, n, seed),

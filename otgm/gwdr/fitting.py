@@ -71,10 +71,8 @@ class PlanEstimator(ClusterMixin, BaseEstimator):
             raise OtgmError(f"The affinity has {len(self.affinity.coordinates)} points, but X has {points}.")
         return X
 
-    def _loss(self) -> str:
-        if self.loss != "auto":
-            return self.loss
-        return "kl" if self.affinity == "entropic" else "l2"
+    def _loss(self, affinity: Affinity) -> str:
+        return affinity.loss if self.loss == "auto" else self.loss
 
     def _build_affinity(self, X: Any) -> Affinity:
         match self.affinity:

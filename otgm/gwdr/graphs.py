@@ -62,12 +62,13 @@ def doubly_stochastic(graph: sparse.csr_array) -> sparse.csr_array:
 def leading_eigenpairs(matrix: np.ndarray | sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of a symmetric matrix, falling, and their vectors as columns."""
     size = matrix.shape[0]
+    start = np.random.default_rng(0).normal(size=size)
     if size <= max(SMALL_GRAPH, 3 * count):
         values, vectors = eigh(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
-    else:
-        values, vectors = eigsh(
-            matrix, count, which="LA", tol=1e-6, v0=np.random.default_rng(0).normal(size=size)
-        )
+    elif (matrix @ start).any():
+        values, vectors = eigsh(matrix, count, which="LA", tol=1e-6, v0=start)
+    else:  # Lanczos cannot start on the zero matrix, which constant data give
+        values, vectors = np.zeros(count), np.eye(size, count)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 

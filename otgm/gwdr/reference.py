@@ -33,6 +33,7 @@ class PotCoupling(Coupling):
     ) -> tuple[list[float], bool]:
         from ot import gromov
 
+        first = self.objective(target, cost)  # refuses a negative target under KL, where POT gives NaN
         options = {
             "M": np.zeros_like(self.plan) if cost is None else cost,
             "C1": self.dense,
@@ -52,5 +53,5 @@ class PotCoupling(Coupling):
         else:
             self.plan, log = gromov.fused_gromov_wasserstein(q=self.fixed_masses, **options)
         self.product = self.dense @ self.plan
-        history = [2 * float(value) for value in log["loss"]]
-        return history, abs(history[-2] - history[-1]) <= tol * abs(history[-1])
+        history = [first, *(2 * float(value) for value in log["loss"][1:])]
+        return history, len(history) > 1 and abs(history[-2] - history[-1]) <= tol * abs(history[-1])

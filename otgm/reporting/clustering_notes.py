@@ -1,7 +1,21 @@
 """Captions of the clustering tables: how the protocols were read and how the settings were chosen."""
 
 ARI_NOTE = (
-    "The poster states the kernel (mds) and uniform weights; the rest is our reading: test splits, pixels in "
-    "[0, 1], as many clusters as classes and the L2 loss."
+    "The poster states the kernel (mds: twice the centred Gram matrix) and uniform weights. The rest is our "
+    "reading: test splits, pixels in [0, 1], as many clusters as classes, the L2 loss, and a start from one "
+    "k-means run on the kernel's rows. Of the readings tried this one came closest to the poster's figures, and "
+    "none gave them all. The other rows use 50 principal components and 10 k-means restarts. The heat kernel has "
+    "one setting for all data sets (10 neighbours weighted by 1/rank², cosine distance for images), chosen "
+    "without labels as the most stable under subsampling, among candidates that earlier trials with labels had "
+    "suggested. srGWB on it starts from the kmeans/heat row, so the difference between those two rows is all "
+    "that the Gromov-Wasserstein step adds."
 )
-GWDR_NOTE = "Neighbour embedding in two dimensions, fused with a feature cost, on 50 principal components."
+GWDR_NOTE = (
+    "Neighbour embedding in two dimensions at the paper's perplexity (50) and fusion weight (0.5), on 50 "
+    "principal components. The paper starts from a random plan and we start from a spectral clustering, which "
+    "gives most of the homogeneity: cluster-then-embed is that start with its plan held fixed. "
+    "Embed-then-cluster is t-SNE followed by k-means. The silhouette is that of the prototypes, weighted by mass "
+    "and labelled by their majority class, so it is 100 when no two share a class; without labels it is that of "
+    "the clusters among the points. NMI and ARI follow a k-means of the prototypes into as many groups as there "
+    "are classes."
+)

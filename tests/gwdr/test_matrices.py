@@ -1,0 +1,120 @@
+import gzip
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from otgm.data import user_matrix
+from otgm.data.matrices import load_coil, load_mnist
+from otgm.data.user_matrix import load_user_matrix
+from otgm.errors import OtgmError
+
+VALUES = [[1.5, 2], [3, -4], [5, 0.25]]
+ROWS = "1.5,2\n3,-4\n5,0.25\n"
+
+
+def written(folder, name, content):
+    if isinstance(content, str):
+        (folder / name).write_text(content, encoding="utf-8")
+    else:
+        np.save(folder / name, content)
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        (ROWS, None),
+        ("a,b\n" + ROWS, None),
+        ("# made in 2024, by a script\n" + ROWS, None),
+        ("My points\n\n" + ROWS, None),
+        ("\ufeffMy points;;\r\nExported 2024;;\r\n\r\na;b;\r\n1,5;2;\r\n;;\r\n3;-4;\r\n5;0,25;\r\n", None),
+        (",a,b\n0,1.5,2\n1,3,-4\n2,5,0.25\n", None),
+        ("ID\ta\t Label \tb\nx\t1.5\tcat\t2\ny\t3\tDog\t-4\nz\t5\tCat\t0.25\n", [0, 1, 0]),
+        ("# label,a,b\né,1.5,2\nf,3,-4\ne\u0301,5,0.25\n", [1, 0, 1]),
+        ("0,1,label\n1.5,2,10\n3,-4,9\n5,0.25,10.0\n", [1, 0, 1]),
+    ],
+)
+def test_a_csv_as_people_save_it(tmp_path, text, labels):
+    matrix = load_user_matrix(written(tmp_path, "x.csv", text))
+    assert matrix.data.tolist() == VALUES
+    assert (None if matrix.labels is None else matrix.labels.tolist()) == labels
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("y.csv", "7\n9\n7\n"),
+        ("y.csv", "cat\ndog\ncat\n"),
+        ("y.csv", "species\ncat\ndog\ncat\n"),
+        ("y.csv", "class\n7\n9\n7\n"),
+        ("y.csv", "name,LABEL\na,cat\nb,dog\nc,cat\n"),
+        ("y.npy", np.array([["cat"], ["dog"], ["cat"]])),
+    ],
+)
+def test_labels_in_their_own_file(tmp_path, name, content):
+    matrix = load_user_matrix(written(tmp_path, "x.npy", VALUES), written(tmp_path, name, content))
+    assert matrix.labels.tolist() == [0, 1, 0]
+    assert matrix.classes == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("x.csv", "", "is empty"),
+        ("x.csv", "a,b\n", "at least two rows"),
+        ("x.csv", "a,b\n1,2\n3,\n4,5\n", "line 3: b is empty"),
+        ("x.csv", ",2,3\n4,5,6\n7,8,9\n", "line 1: column 1 is empty"),
+        ("x.csv", "1\n4,5,6\n7,8,9\n", "line 1: column 2 is empty"),
+        ("x.csv", "NA,NA\n1,2\n3,4\n", "line 1: a feature is 'NA'"),
+        ("x.csv", "#DIV/0!,2\n1,2\n3,4\n", "line 1: a feature is '#DIV"),
+        ("x.csv", "1,5;1.234\n2,5;7\n", "line 1: .* count of thousands"),
+        ("x.csv", "a,b\n1,cat\n2,dog\n", "line 2: a feature is 'cat'"),
+        ("x.csv", "a,label\n1,cat\n2,\n", "line 3: the label is empty"),
+        ("x.csv", "0,1,2\n5,6,7\n8,9,1\n", "column numbers or a point"),
+        ("x.xlsx", "", "neither .npy nor CSV"),
+        ("x.npy", "not an array", "cannot be read"),
+        ("x.npy", np.array([[{}, 1], [2, 3]]), "without pickle"),
+        ("x.npy", np.arange(4), r"shape \(4,\)"),
+        ("x.npy", [[1, 2], [np.nan, 3]], "row 1 .* NaN"),
+        ("x.npy", np.zeros((user_matrix.MAX_POINTS + 1, 1), bool), "the limits are"),
+    ],
+)
+def test_a_bad_matrix_is_named(tmp_path, name, content, message):
+    with pytest.raises(OtgmError, match=f"{name}.*{message}"):
+        load_user_matrix(written(tmp_path, name, content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\n2\n", "2 labels"),
+        ("class\n1\n2\n", "2 labels"),
+        ("1\n2\n3\n4\n", "4 labels"),
+        (ROWS, "several columns"),
+    ],
+)
+def test_bad_labels_are_named(tmp_path, content, message):
+    with pytest.raises(OtgmError, match=f"y.csv has {message}"):
+        load_user_matrix(written(tmp_path, "x.npy", VALUES), written(tmp_path, "y.csv", content))
+
+
+def test_idx_files(tmp_path):
+    images = gzip.compress(np.array([2051, 2, 1, 3], ">u4").tobytes() + bytes([0, 51, 255, 255, 0, 0]))
+    (tmp_path / "t10k-labels-idx1-ubyte.gz").write_bytes(gzip.compress(b"\0\0\x08\x01\0\0\0\x02\x07\x03"))
+    (tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(images)
+    matrix = load_mnist(tmp_path)
+    assert matrix.data.tolist() == [[0, 0.2, 1], [1, 0, 0]]
+    assert matrix.labels.tolist() == [7, 3]
+
+    (tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(images[:-9])
+    with pytest.raises(OtgmError, match=r"t10k-images-idx3-ubyte\.gz cannot be read"):
+        load_mnist(tmp_path)
+
+
+def test_coil_is_read_in_numeric_order(tmp_path):
+    for name, grey in {"obj10__0": 3, "obj2__10": 2, "obj2__9": 1}.items():
+        Image.new("L", (4, 4), grey).save(tmp_path / f"{name}.png")
+    matrix = load_coil(tmp_path)
+    assert matrix.values[:, 0, 0].tolist() == [1, 2, 3]
+    assert matrix.labels.tolist() == [2, 2, 10]
