@@ -19,6 +19,7 @@ Index = np.uint32
 EDGE_WEIGHTS = (0.5, 4.0)  # of the edges' best case, in the starts after the first
 FIXED_POINT_STEPS = 8
 PATIENCE_PER_NODE = 20
+GOLDEN_RATIO = 1.6180339887  # its multiples vary the tabu tenure without a period
 TOLERANCE = 1e-9
 SOLVED, BAD_SOURCE_EDGE, BAD_TARGET_EDGE, BAD_NODE_COST, BAD_EDGE_COST = range(5)
 
@@ -207,7 +208,7 @@ def _tabu_search(
                         change, move = swap, (i, k, np.int64(old))
         for node, new in ((np.int64(owner[move[1]]), move[2]), (move[0], move[1])):
             if node < n:
-                barred_until[node, matching[node]] = step + 3 + n // 2 + step * 7 % (n + 1)
+                barred_until[node, matching[node]] = step + 3 + 2 * n * (step * GOLDEN_RATIO % 1)
                 wanted[node] = new
         objective = _move(costs, field, matching, wanted)
         if objective < lowest - TOLERANCE * (1 + abs(lowest)):
@@ -229,8 +230,22 @@ def _is_new(matching: np.ndarray, known: list[np.ndarray]) -> bool:
 
 
 @compiled
+def _is_evident(matching: np.ndarray, edge_share: np.ndarray) -> bool:
+    """Whether all nodes are matched, and over a third to the target that their edges alone would choose."""
+    m, favourites = edge_share.shape[1] - 1, 0
+    for i in range(len(matching)):
+        if matching[i] == m:
+            return False
+        rivals = 0
+        for k in range(m):
+            rivals += edge_share[i, k] <= edge_share[i, matching[i]]
+        favourites += rivals == 1
+    return 3 * favourites > len(matching)
+
+
+@compiled
 def _search(costs: Costs) -> np.ndarray:
-    """Where all starts end at one matching that a short search cannot improve, the long search is skipped."""
+    """The long search is skipped if all starts end at one evident matching that a short one cannot improve."""
     n, m = costs.nodes.shape[0] - 1, costs.nodes.shape[1] - 1
     field, matching, edge_share = costs.nodes.copy(), _indices(n, m), _best_case(costs)
     starts = [_fixed_point(costs, field, matching, _assign(costs.nodes))]
@@ -242,7 +257,7 @@ def _search(costs: Costs) -> np.ndarray:
             starts.append(start)
     best = starts[0].copy()
     lowest = _tabu_search(costs, field, matching, best, max(n, m))
-    if len(starts) > 1 or _is_new(best, starts) or (best == m).any():
+    if len(starts) > 1 or _is_new(best, starts) or not _is_evident(best, edge_share):
         for start in starts:
             objective = _tabu_search(
                 costs, field, matching, start, PATIENCE_PER_NODE * max(n, m) // len(starts)
