@@ -245,7 +245,7 @@ def _is_evident(matching: np.ndarray, edge_share: np.ndarray) -> bool:
 
 @compiled
 def _search(costs: Costs) -> np.ndarray:
-    """The long search is skipped if all starts end at one evident matching that a short one cannot improve."""
+    """Skips the long search if all starts end at one evident matching that a short one cannot improve."""
     n, m = costs.nodes.shape[0] - 1, costs.nodes.shape[1] - 1
     field, matching, edge_share = costs.nodes.copy(), _indices(n, m), _best_case(costs)
     starts = [_fixed_point(costs, field, matching, _assign(costs.nodes))]
