@@ -26,7 +26,7 @@ def pot_loop(*costs: Tensor) -> np.ndarray:
 
 
 def pot_batch(cost: Tensor, source: Tensor, target: Tensor, *, outer: int, inner: int) -> Tensor:
-    settings = {"reg": 0.05, "max_iter": outer, "max_iter_inner": inner, "symmetric": True, "grad": "detach"}
+    settings = {"reg": 0.1, "max_iter": outer, "max_iter_inner": inner, "symmetric": True, "grad": "detach"}
     return ot.batch.solve_gromov_batch(source, target, M=cost, alpha=ALPHA, **settings).plan
 
 
@@ -39,7 +39,7 @@ def case(batch: int, nodes: int) -> dict:
     batches = list(zip(*(cost.split(batch) for cost in costs), strict=True))
 
     peers: dict[str, Callable] = {"POT loop": pot_loop}
-    for outer, inner in ((2, 1), (3, 1), (4, 1), (5, 1), (3, 3), (5, 2), (7, 2), (7, 4), (10, 3), (10, 10)):
+    for outer, inner in ((3, 1), (4, 1), (5, 1), (7, 1), (10, 1), (20, 1), (5, 2), (10, 3), (10, 10)):
         peers[f"POT batch, {outer}x{inner} iterations"] = partial(pot_batch, outer=outer, inner=inner)
     return compare_in_batches(
         f"fgw-{batch}x{nodes}", batches, ours, peers, lambda plans: hungarian(torch.as_tensor(plans)), truth
