@@ -1,7 +1,7 @@
 """How the heat kernel's one setting was chosen without labels: `python benchmarks/choose_heat.py DATA_DIR`.
 
-A setting's stability is the mean ARI between its clusterings of three random 80% subsamples, on the points that
-they share. The setting with the best mean over the three data sets is the default.
+A setting's stability is the mean ARI between its clusterings of three random 80% subsamples, on the points
+that they share. The setting with the best mean over the three data sets is the default.
 """
 
 import sys

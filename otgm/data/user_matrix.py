@@ -41,7 +41,8 @@ def _require_size(path: Path, points: int, values: int) -> None:
         raise OtgmError(f"{path} needs at least two rows of numbers, one for each point.")
     if points > MAX_POINTS or values > MAX_VALUES:
         raise OtgmError(
-            f"{path} has {points:,} points and {values:,} values; the limits are {MAX_POINTS:,} and {MAX_VALUES:,}."
+            f"{path} has {points:,} points and {values:,} values; "
+            f"the limits are {MAX_POINTS:,} and {MAX_VALUES:,}."
         )
 
 
@@ -76,7 +77,7 @@ def _npy_labels(path: Path) -> np.ndarray:
 
 
 def _read_csv(path: Path) -> tuple[list[str] | None, list[Row]]:
-    """The header in lower case, if there is one, and the rows below it, all of one width, without empty columns."""
+    """The header in lower case, if any, and the rows below it, of one width and without empty columns."""
     if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:
         raise OtgmError(f"{path} is over {MAX_CSV_BYTES // 10**6} MB, the limit for CSV. Save it as .npy.")
     # NumPy writes a header as a comment.
@@ -96,7 +97,7 @@ def _names(cells: list[str]) -> list[str]:
 
 
 def _split_header(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
-    """Skip titles, which fill fewer cells than most rows, up to the header or else the first row of numbers."""
+    """Skip titles, which fill fewer cells than most rows, up to the header or the first numbers."""
     filled = Counter(sum(map(bool, cells)) for _, cells in rows).most_common(1)[0][0]
     for position, (_, cells) in enumerate(rows):
         has_numbers = any(map(_NUMBER.fullmatch, cells))
@@ -115,8 +116,8 @@ def _csv_values(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     counting = [str(column) for column in range(width)]
     if header is None and width > 2 and rows[0][1] in (counting, ["", *counting[:-1]]):
         raise OtgmError(
-            f"{path}, line {rows[0][0]}: 0, 1, 2, … may be column numbers or a point. Remove the line, or put a "
-            "header of names first."
+            f"{path}, line {rows[0][0]}: 0, 1, 2, … may be column numbers or a point. "
+            "Remove the line, or put a header of names first."
         )
     names = header or [f"column {k + 1}" for k in range(width)]
     labelled = [k for k, name in enumerate(names) if name in _LABEL_NAMES]

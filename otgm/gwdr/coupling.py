@@ -12,9 +12,9 @@ class Coupling:
 
         E(T) = Σ L(C_ij, B_kl) T_ik T_jl + ⟨M, T⟩ = const + qᵀf₂(B)q − ⟨C T g(B), T⟩ + ⟨M, T⟩,   q = Tᵀ1.
 
-    The target B (n×n) and the feature cost M (N×n, or None) may change from call to call. Every descent direction
-    is a hard assignment S, and C·S is updated from the rows whose assignment changed: one product an iteration,
-    which grows cheaper as the plan settles.
+    The target B (n×n) and the feature cost M (N×n, or None) may change from call to call. Every descent
+    direction is a hard assignment S, and C·S is updated from the rows whose assignment changed: one product
+    an iteration, which grows cheaper as the plan settles.
     """
 
     def __init__(self, affinity: Operator, plan: np.ndarray, loss: Loss) -> None:

@@ -15,7 +15,7 @@ LATER_PLACEMENT_STEPS = 50
 
 
 def place_linear(coupling: Coupling, dimensions: int) -> np.ndarray:
-    """The Z (n, d) that minimises the L2 cost for B = ZZᵀ: kernel PCA of the block means, weighted by mass."""
+    """The best Z (n, d) under L2 for B = ZZᵀ: kernel PCA of the block means, weighted by mass."""
     roots = np.sqrt(coupling.masses)
     found = min(dimensions, len(roots))
     weighted = block_means(coupling) * np.outer(roots, roots)
@@ -89,11 +89,11 @@ def solve_gwdr(
     max_iter: int,
     tol: float,
 ) -> tuple[Solution, np.ndarray]:
-    """Minimise Σ L(C_ij, B(Z)_kl) T_ik T_jl + λ Σ T_ik ‖x_i − m_k‖² in turn over Z, the means m and the plan T.
+    """Minimise Σ L(C_ij, B(Z)_kl) T_ik T_jl + λ Σ T_ik ‖x_i − m_k‖² in turn over Z, the means m and T.
 
-    B(Z) is ZZᵀ under L2. Under KL it is the Student kernel, normalised so that qᵀBq = hᵀCh. `positions` is the
-    first Z (n, d), and `features` holds the x_i (N, p). λ = fusion / (1 − fusion) · u / var(x), where u is hᵀC²h
-    under L2 and hᵀCh under KL. With `max_iter` 0 the plan stays fixed. Returns the solution and Z.
+    B(Z) is ZZᵀ under L2. Under KL it is the Student kernel, normalised so that qᵀBq = hᵀCh. `positions` is
+    the first Z (n, d), and `features` holds the x_i (N, p). λ = fusion / (1 − fusion) · u / var(x), where u
+    is hᵀC²h under L2 and hᵀCh under KL. With `max_iter` 0 the plan stays fixed. Returns the solution and Z.
     """
     scaled = None if features is None else _in_cost_units(coupling, features, fusion)
     objectives: list[float] = []

@@ -18,9 +18,9 @@ class SRGWClustering(PlanEstimator):
     Args:
         n_clusters: n, the most clusters to find. Some may end empty.
         target: "barycenter" learns B (srGWB); "identity" fixes B = I (srGWI).
-        affinity: C. "heat" (heat kernel of a neighbour graph), "entropic" (t-SNE's), "linear" (centred XXᵀ),
-            "mds" (twice that), "rbf" (centred Gaussian kernel), "precomputed" (X is C, dense or sparse), or an
-            `Affinity`.
+        affinity: C. "heat" (heat kernel of a neighbour graph), "entropic" (t-SNE's), "linear" (centred
+            XXᵀ), "mds" (twice that), "rbf" (centred Gaussian kernel), "precomputed" (X is C, dense or
+            sparse), or an `Affinity`.
         loss: "l2" or "kl". "auto" is "kl" for `affinity="entropic"` and "l2" otherwise.
         metric: distance of the heat and entropic graphs: "euclidean", "cosine", "hellinger" or "auto".
         n_neighbors: of the heat kernel's graph.
@@ -85,15 +85,15 @@ class SRGWClustering(PlanEstimator):
 class GWDR(PlanEstimator):
     """Joint clustering and dimension reduction: srGW to the affinity of n prototypes Z in d dimensions.
 
-    The prototypes' affinity is the normalised Student kernel under the KL loss (neighbour embedding), and ZZᵀ under
-    L2 (PCA with `affinity="linear"`, kernel PCA with "rbf"). With `n_clusters=N`, `init=np.eye(N)` and
+    The prototypes' affinity is the normalised Student kernel under the KL loss (neighbour embedding), and ZZᵀ
+    under L2 (PCA with `affinity="linear"`, kernel PCA with "rbf"). With `n_clusters=N`, `init=np.eye(N)` and
     `max_iter=0`, the plan stays fixed and the result is that classical method's.
 
     Args:
         n_clusters: n, the number of prototypes.
         n_components: d.
-        fusion: the weight, in [0, 1), of the squared distance from a point to its prototype's mean, taken on 50
-            principal components. A precomputed affinity comes without features, and is not fused.
+        fusion: the weight, in [0, 1), of the squared distance from a point to its prototype's mean, taken on
+            50 principal components. A precomputed affinity comes without features, and is not fused.
         max_iter: the most rounds of plan and prototypes; 0 places the prototypes for the starting plan.
 
     Attributes:

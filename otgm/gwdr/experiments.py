@@ -20,8 +20,8 @@ Prototypes = tuple[
 class Study:
     """A data matrix, and the work on it that all seeds and methods share.
 
-    Each shared result is a function of the data alone, with fixed generators, so the order of requests changes
-    nothing.
+    Each shared result is a function of the data alone, with fixed generators, so the order of requests
+    changes nothing.
     """
 
     def __init__(self, data: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""What both estimators do alike: check the input, build the affinity, choose a start and store the solution."""
+"""What both estimators share: checks, the affinity, the start and the fitted attributes."""
 
 import warnings
 from numbers import Integral, Real
@@ -108,8 +108,8 @@ class PlanEstimator(ClusterMixin, BaseEstimator):
     def _store(self, solution: Solution) -> np.ndarray:
         """Set the fitted attributes, and return the order given to the clusters.
 
-        Clusters that label no point go last, so that labels have no gaps, unless the user's `init` or `masses`
-        gave the columns a meaning.
+        Clusters that label no point go last, so that labels have no gaps, unless the user's `init` or
+        `masses` gave the columns a meaning.
         """
         order = np.arange(self.n_clusters)
         if isinstance(self.init, str) and self.masses is None:

@@ -48,7 +48,7 @@ def _symmetrised(weights: np.ndarray, indices: np.ndarray) -> sparse.csr_array:
 
 
 def doubly_stochastic(graph: sparse.csr_array) -> sparse.csr_array:
-    """D A D with rows that sum to 1, by symmetric Sinkhorn iterations; as near as they come, if no D does it."""
+    """D A D with rows that sum to 1, or as near as 100 symmetric Sinkhorn iterations come."""
     scale = np.ones(graph.shape[0])
     for _ in range(100):
         sums = scale * (graph @ scale)
@@ -88,9 +88,10 @@ def _graph_spectrum(graph: sparse.csr_array, count: int) -> tuple[np.ndarray, np
 
 
 def heat_features(graph: sparse.csr_array, clusters: int) -> np.ndarray:
-    """H with unit rows, such that HHᵀ is the normalised heat kernel at the time that resolves `clusters` groups.
+    """H with unit rows: HHᵀ is the normalised heat kernel at the time that resolves `clusters` groups.
 
-    Eigenvector j of the doubly stochastic graph is weighted by exp(−(1 − w_j) / 2g), with g = 1 − w_(clusters+1).
+    Eigenvector j of the doubly stochastic graph is weighted by exp(−(1 − w_j) / 2g), with g = 1 −
+    w_(clusters+1).
     """
     values, vectors = _graph_spectrum(doubly_stochastic(graph), clusters + min(clusters, 20) + 20)
     gap = max(1 - values[min(clusters, len(values) - 1)], 1e-4)

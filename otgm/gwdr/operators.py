@@ -78,9 +78,9 @@ def row_blocks(operator: np.ndarray | Factor) -> Iterator[tuple[slice, np.ndarra
 def require_dense_size(points: int, purpose: str) -> None:
     if points > MAX_DENSE_POINTS:
         raise OtgmError(
-            f"{purpose} needs a dense {points:,}×{points:,} affinity ({8e-9 * points**2:,.1f} GB), and the limit "
-            f"is {MAX_DENSE_POINTS:,} points. Use fewer points, or a sparse or factored affinity with the "
-            "native solver."
+            f"{purpose} needs a dense {points:,}×{points:,} affinity ({8e-9 * points**2:,.1f} GB), "
+            f"and the limit is {MAX_DENSE_POINTS:,} points. Use fewer points, or a sparse or factored "
+            "affinity with the native solver."
         )
 
 

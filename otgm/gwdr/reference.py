@@ -12,7 +12,7 @@ from otgm.gwdr.operators import Operator, to_dense
 
 
 class PotCoupling(Coupling):
-    """A `Coupling` moved by POT on a dense copy of C. With `masses`, q is fixed: Gromov-Wasserstein proper."""
+    """A `Coupling` moved by POT on a dense copy of C. With `masses`, q is fixed: GW proper."""
 
     def __init__(self, affinity: Operator, plan: np.ndarray, loss: Loss, masses: np.ndarray | None) -> None:
         self.dense = to_dense(affinity, "POT's solver")

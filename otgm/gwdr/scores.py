@@ -19,7 +19,8 @@ def _agreement(classes: np.ndarray, groups: np.ndarray) -> dict[str, float]:
 def cluster_scores(points: np.ndarray, labels: np.ndarray, classes: np.ndarray | None) -> dict[str, float]:
     """The silhouette of the clusters among `points`, and with true classes, ARI, NMI and homogeneity.
 
-    The silhouette is taken on a fixed sample, and is 0 where it is undefined: for one cluster, or one a point.
+    The silhouette is taken on a fixed sample, and is 0 where it is undefined: for one cluster, or one a
+    point.
     """
     sample = np.random.default_rng(0).permutation(len(points))[:SILHOUETTE_SAMPLE]
     defined = 1 < len(np.unique(labels[sample])) < len(sample)
@@ -36,8 +37,8 @@ def cluster_scores(points: np.ndarray, labels: np.ndarray, classes: np.ndarray |
 def prototype_scores(embedding: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, float]:
     """Homogeneity of the assignment, and three scores of the prototypes' layout (n, d).
 
-    The silhouette labels each prototype by its majority class. ARI and NMI compare the classes with a k-means of
-    the prototypes into as many groups. Prototypes weigh as many points as they hold.
+    The silhouette labels each prototype by its majority class. ARI and NMI compare the classes with a k-means
+    of the prototypes into as many groups. Prototypes weigh as many points as they hold.
     """
     used, members, counts = np.unique(labels, return_inverse=True, return_counts=True)
     table = contingency_matrix(classes, members)
@@ -51,7 +52,7 @@ def prototype_scores(embedding: np.ndarray, labels: np.ndarray, classes: np.ndar
 
 
 def weighted_silhouette(positions: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> float:
-    """The mean silhouette of the cloud that has `counts[k]` points at `positions[k]`; 0 for a single group."""
+    """The mean silhouette of a cloud with `counts[k]` points at `positions[k]`; 0 for a single group."""
     own = groups[:, None] == np.unique(groups)
     if own.shape[1] < 2:
         return 0.0

@@ -97,9 +97,9 @@ def block_means(coupling: Coupling) -> np.ndarray:
 def solve_barycenter(coupling: Coupling, max_iter: int, tol: float) -> Solution:
     """Minimise over the plan T (N, n) and a free target B (n, n), alternating T with B = TᵀCT / qqᵀ.
 
-    Under L2 with C positive semi-definite, the cost at the best B is concave in T. A full step to a hard plan then
-    always descends, and takes the place of many short ones. Such steps are taken for as long as they help; from
-    then on, rounds of line searches follow.
+    Under L2 with C positive semi-definite, the cost at the best B is concave in T. A full step to a hard plan
+    then always descends, and takes the place of many short ones. Such steps are taken for as long as they
+    help; from then on, rounds of line searches follow.
     """
     target = block_means(coupling)
     objectives = [coupling.objective(target)]

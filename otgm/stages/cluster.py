@@ -4,7 +4,7 @@
 |---|---|
 | `scores.csv` | `affinity,n,metric,value`, ×100 |
 | `labels.npz` | `<affinity>_<n>`: the cluster of each point |
-| `prototypes.npz` | method `gwdr` only. `sizes` lists each n; for its non-empty prototypes, `positions_<n>`, |
+| `prototypes.npz` | method `gwdr` only. `sizes` lists each n; for its used prototypes, `positions_<n>`, |
 | | `masses_<n>`, and where the data have them, mean `images_<n>` and majority `classes_<n>` |
 """
 
