@@ -1,4 +1,4 @@
-"""srGW of 10,000 points to 10 clusters (srGWI), against POT: same start, same stopping rule, float64.
+"""The poster's srGWI of 10,000 points to 10 clusters, against POT: same start and stopping rule, float64.
 
 POT takes only dense affinities; building one for it is not timed. Quality is the share of hᵀC²h that the plan
 explains, 1 − objective / hᵀC²h, so higher is better.
@@ -19,7 +19,7 @@ POINTS, CLUSTERS, TOLERANCE = 10_000, 10, 1e-9
 
 
 def case(name: str, features: np.ndarray, factored: bool) -> dict:
-    features = features / np.linalg.norm(features, axis=1).max()  # entries of C within ±1, like the target's
+    features = np.sqrt(2) * features  # the poster's kernel
     dense, target = features @ features.T, np.eye(CLUSTERS)
     start = np.random.default_rng(0).dirichlet(np.ones(CLUSTERS), POINTS) / POINTS
 

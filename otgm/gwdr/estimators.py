@@ -73,8 +73,8 @@ class SRGWClustering(PlanEstimator):
         require_choice("target", self.target, ["barycenter", "identity"])
         affinity = self._build_affinity(self._checked(X))
         start = self._start(affinity, check_random_state(self.random_state))
-        problem = {"loss": self._loss(affinity), "solver": self.solver, "masses": self.masses}
-        stop = {"max_iter": self.max_iter, "tol": self.tol}
+        problem: dict[str, Any] = {"loss": self._loss(affinity), "solver": self.solver, "masses": self.masses}
+        stop: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
         if self.target == "identity":
             self._store(solve_srgw(affinity.matrix, np.eye(self.n_clusters), start, **problem, **stop))
         else:
