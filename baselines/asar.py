@@ -18,7 +18,7 @@ from otgm.nn.graphs import move_points
 from otgm.transport import hungarian, log_sinkhorn
 
 CHANNELS = 16
-MESSAGES_AT_ONCE = 20_000_000  # beyond this, a channel at a time, recomputed in the backward pass
+DENSE_ENTRIES = 10_000_000  # a larger association graph is never formed, and its messages are not kept
 
 
 @dataclass(frozen=True)
@@ -37,32 +37,37 @@ def _mlp(width: int) -> nn.Module:
 
 
 class AssociationGraph:
-    """A node for each candidate match (i, k), joined to (j, l) if i→j and k→l are edges of positive affinity."""
+    """A node for each candidate match (i, k), joined to (j, l) if i→j and k→l have positive affinity."""
 
     def __init__(self, batch: PairBatch, node_affinity: Tensor, edge_affinity: Tensor) -> None:
         self.source_start, self.source_end = edge_ends(batch.source)
         self.target_start, self.target_end = edge_ends(batch.target)
         self.loops, self.weights = node_affinity.relu(), edge_affinity.relu()
-        degree = (
-            self.source_start.mT @ self.weights.detach().sign() @ self.target_start
-            + self.loops.detach().sign()
-        )
-        self.degree = degree.clamp(min=1)
+        neighbours = self.source_start.mT @ self.weights.detach().sign() @ self.target_start
+        self.degree = (neighbours + self.loops.detach().sign()).clamp(min=1)
+        pairs, rows, columns = node_affinity.shape
+        self.matrix = None
+        if pairs * (rows * columns) ** 2 <= DENSE_ENTRIES:
+            source, target = batch.source.edge_lists.clamp(min=0), batch.target.edge_lists.clamp(min=0)
+            start, end = (source[:, :, None] * columns + target[:, None]).flatten(1, 2).unbind(2)
+            matrix = self.weights.new_zeros(pairs, (rows * columns) ** 2)
+            matrix.scatter_add_(1, start * rows * columns + end, self.weights.flatten(1))
+            self.matrix = matrix.unflatten(1, (rows * columns, -1))
 
-    def _gather(self, values: Tensor) -> Tensor:
-        messages = self.source_end[:, None] @ values @ self.target_end[:, None].mT * self.weights[:, None]
-        return self.source_start[:, None].mT @ (messages @ self.target_start[:, None])
+    def _sum_along_edges(self, channel: Tensor) -> Tensor:
+        messages = self.source_end @ channel @ self.target_end.mT * self.weights
+        return self.source_start.mT @ messages @ self.target_start
 
     def average(self, values: Tensor) -> Tensor:
         """(B, n, m, c): the affinity-weighted mean over each node's neighbours, itself included."""
-        values = values.permute(0, 3, 1, 2)
-        if self.weights.numel() * CHANNELS <= MESSAGES_AT_ONCE:
-            total = self._gather(values)
+        if self.matrix is not None:
+            total = (self.matrix @ values.flatten(1, 2)).view_as(values)
         else:
-            total = torch.cat(
-                [checkpoint(self._gather, part, use_reentrant=False) for part in values.split(1, 1)], 1
-            )
-        return ((total + self.loops[:, None] * values) / self.degree[:, None]).permute(0, 2, 3, 1)
+            channels = [
+                checkpoint(self._sum_along_edges, part, use_reentrant=False) for part in values.unbind(3)
+            ]
+            total = torch.stack(channels, 3)
+        return (total + self.loops[..., None] * values) / self.degree[..., None]
 
 
 class Asar(Matcher):

@@ -2,4 +2,4 @@
 
 
 class OtgmError(ValueError):
-    """Bad input, or something missing, that the user can put right. The message names the cause and the file."""
+    """Something that the user can put right. The message names the cause and the file."""

@@ -14,7 +14,7 @@ from otgm.plan.schema import Config
 
 
 def run_workflow(config: Config, cores: int | None, dry_run: bool, extra: list[str]) -> int:
-    """Returns the exit status. `extra` goes to Snakemake as it is, but `--profile slurm` means the shipped one."""
+    """Returns the exit status. `extra` goes to Snakemake; `--profile slurm` means the shipped profile."""
     plan = Plan(config)
     if not plan.jobs and not extra:
         print(plan.announcement(), "Nothing to be done.", sep="\n", file=sys.stderr)

@@ -3,7 +3,9 @@
 Snakemake's own records are not relied on: they can be deleted, and they know nothing of a truncated file.
 """
 
+import json
 import os
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ def fingerprint(path: Path) -> str:
         name = waiting.pop()
         try:
             status = os.stat(name)  # noqa: PTH116 (pathlib takes seconds on 70,000 files)
-            if status.st_mode & 0o040000:
+            if stat.S_ISDIR(status.st_mode):
                 waiting += [entry.path for entry in os.scandir(name) if not entry.name.startswith(".")]
             else:
                 entries.append((name, status.st_size, status.st_mtime_ns))
@@ -41,6 +43,24 @@ def _intact(path: Path, recorded: dict[str, Any]) -> bool:
     status = path.stat()
     untouched = status.st_mtime_ns == recorded["modified"]
     return status.st_size == recorded["bytes"] and (untouched or file_hash(path) == recorded["sha256"])
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """The `run.json` of a folder that a user names, with its files checked."""
+    try:
+        record = read_json(folder / RECORD)
+        _refuse_newer(record["format"], folder)
+        damaged = [name for name, file in record["files"].items() if not _intact(folder / name, file)]
+    except (OSError, json.JSONDecodeError, KeyError) as error:
+        raise OtgmError(f"{folder} is no finished run or results folder ({error}).") from None
+    if damaged and record["stage"] != "report":
+        raise OtgmError(f"{folder / damaged[0]} is damaged. Run the workflow again to rebuild it.")
+    return record
+
+
+def _refuse_newer(version: int, folder: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise OtgmError(f"{folder} was written by a newer otgm (format {version}). Upgrade otgm.")
 
 
 class Runs:
@@ -61,7 +81,7 @@ class Runs:
         return self._digests[folder]
 
     def basis(self, step: Step) -> str:
-        """A hash of what the step is made from. Inputs count by content: one that is rebuilt the same changes nothing."""
+        """A hash of what the step is made from. Inputs count by content, not by when they were made."""
         return value_hash(
             [step.options, step.code, {role: self.digest(path) for role, path in step.inputs.items()}]
         )
@@ -72,8 +92,7 @@ class Runs:
             version = record["format"]
         except (OSError, ValueError, KeyError, TypeError):
             return None
-        if version > FORMAT_VERSION:
-            raise OtgmError(f"{step.folder} was written by a newer otgm (format {version}). Upgrade otgm.")
+        _refuse_newer(version, step.folder)
         try:
             current = (
                 record["basis"] == self.basis(step)
@@ -101,4 +120,5 @@ class Runs:
             return upstream
         if (folder / PROBLEM).exists() and (message := (folder / PROBLEM).read_text(encoding="utf-8")):
             return message
-        return f"{step.context['subject']}: the {step.stage} job ended without a result (killed, or out of disk space?)."
+        subject = step.context["subject"]
+        return f"{subject}: the {step.stage} job ended without a result (killed, or out of disk space?)."

@@ -1,7 +1,14 @@
 import os
+import tempfile
 from pathlib import Path
 
-import pytest
+# Before any library reads them: test workers share the cores, and the user's cache stays untouched.
+os.environ["OMP_NUM_THREADS"] = "1"
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["OTGM_CACHE"] = _CACHE.name
+
+import pytest  # noqa: E402
+from made_up import make_table  # noqa: E402
 
 
 def _folder_from(variable):
@@ -18,3 +25,9 @@ def data_dir():
 @pytest.fixture(scope="session")
 def samples_dir():
     return _folder_from("OTGM_SAMPLES")
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """A made-up keypoint set in a user's format. Tests must not change it."""
+    return make_table(tmp_path_factory.mktemp("table"))

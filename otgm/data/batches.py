@@ -1,6 +1,7 @@
 """A prepared keypoint set as batches of graphs. Images and maps stay on disk until a batch needs them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,21 +20,24 @@ def _mapped(path: Path) -> torch.Tensor:
     return torch.from_numpy(np.load(path, mmap_mode="c"))
 
 
-class ImageStore:
-    """The objects of a prepared set: as cached maps if `features` is given, else as pixels."""
+def cached_maps(features: Path) -> FeatureMaps:
+    pooled = _mapped(features / "pooled.npy")
+    return FeatureMaps(
+        tuple(map(_mapped, sorted(features.glob("level-*.npy")))), pooled, torch.arange(len(pooled))
+    )
 
-    def __init__(self, prepared: Path, features: Path | None, device: torch.device | str = "cpu") -> None:
-        self.device = device
-        self.crops = np.load(prepared / "crops.npy", mmap_mode="r")
-        self.cached = None
-        if features is not None:
-            levels = tuple(map(_mapped, sorted(features.glob("level-*.npy"))))
-            self.cached = FeatureMaps(levels, _mapped(features / "pooled.npy"), torch.arange(len(self.crops)))
+
+@dataclass(frozen=True)
+class ImageStore:
+    """The objects of a set: a frozen backbone's maps, or uint8 crops for a fine-tuned one."""
+
+    content: FeatureMaps | np.ndarray
+    device: torch.device | str = "cpu"
 
     def images(self, rows: np.ndarray) -> Images:
-        if self.cached is None:
-            return standardise(self.crops[rows]).to(self.device)
-        return FeatureMaps(self.cached.levels, self.cached.pooled, torch.as_tensor(rows, dtype=torch.long))
+        if isinstance(self.content, FeatureMaps):
+            return replace(self.content, rows=torch.as_tensor(rows, dtype=torch.long))
+        return standardise(self.content[rows]).to(self.device)
 
     def graphs(self, rows: np.ndarray, points: list[np.ndarray]) -> Graphs:
         return build_graphs(points, self.images(rows), self.device)
@@ -50,7 +54,7 @@ def annotations(training: TrainingSet, store: ImageStore) -> Annotations:
 
 
 class TrainingBatches:
-    """Draws a class uniformly, then one of its pairs. A step's batch depends on the seed and the step alone."""
+    """Draws a class uniformly, then one of its pairs. A batch depends on the seed and the step alone."""
 
     def __init__(self, training: TrainingSet, store: ImageStore, size: int, seed: int) -> None:
         self.training, self.store, self.size, self.seed = training, store, size, seed
@@ -88,7 +92,7 @@ class TrainingBatches:
 def frozen_batches(pairs: FrozenPairs, store: ImageStore) -> Iterator[PairBatch]:
     """The frozen pairs in their stored order."""
     largest = int(np.diff(pairs.offsets).max())
-    size = max(1, min(8 if store.cached is None else 32, TEST_NODE_PAIRS // largest**2))
+    size = max(1, min(32 if isinstance(store.content, FeatureMaps) else 8, TEST_NODE_PAIRS // largest**2))
     source_points, target_points = (
         np.split(points, pairs.offsets[1:-1]) for points in (pairs.source_points, pairs.target_points)
     )

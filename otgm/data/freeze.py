@@ -12,8 +12,9 @@ from tqdm import tqdm
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
 from otgm.data.images import crop_to_frame
 from otgm.data.pairs import choose_pairs, deformation, seeded, terciles, validation_objects
-from otgm.data.prepared import DIFFICULTIES, FRAME, MAX_KEYPOINTS, FrozenPairs, TrainingSet, write_csv
+from otgm.data.prepared import DIFFICULTIES, FrozenPairs, TrainingSet, write_csv
 from otgm.errors import OtgmError
+from otgm.frame import FRAME, MAX_KEYPOINTS
 from otgm.storage import FORMAT_VERSION, replacing, write_json
 
 GROUP_NAMES = ("all", *DIFFICULTIES)

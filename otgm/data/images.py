@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from otgm.data.prepared import FRAME
 from otgm.errors import OtgmError
+from otgm.frame import FRAME
 
 Box = tuple[float, float, float, float]  # x_min, y_min, x_max, y_max
 

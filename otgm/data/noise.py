@@ -4,8 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from otgm.data.prepared import FRAME, TrainingSet
+from otgm.data.prepared import TrainingSet
 from otgm.errors import OtgmError
+from otgm.frame import FRAME
 
 DISTANCE = (0.1 * FRAME, 0.2 * FRAME)
 

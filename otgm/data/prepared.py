@@ -24,8 +24,6 @@ import numpy as np
 
 from otgm.storage import replacing
 
-FRAME = 256
-MAX_KEYPOINTS = 256
 DIFFICULTIES = ("easy", "medium", "hard")
 
 

@@ -16,7 +16,8 @@ from scipy import ndimage
 
 from otgm.data.collection import Annotated, Collection, Pair
 from otgm.data.images import crop_to_frame, open_rgb
-from otgm.data.prepared import DIFFICULTIES, FRAME
+from otgm.data.prepared import DIFFICULTIES
+from otgm.frame import FRAME
 
 PHOTOGRAPHS = {
     "astronaut": "astronaut.png",

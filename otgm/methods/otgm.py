@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from otgm.api import PairBatch, Targets
-from otgm.nn.contrastive import ContrastiveMatcher, contrastive_loss
+from otgm.nn.contrastive import ContrastiveMatcher, contrastive_loss, similarities
 from otgm.nn.encoder import Encoder, Encoding
-from otgm.transport import cosine_cost, fused_gromov_wasserstein
+from otgm.transport import Transport, cosine_cost, fused_gromov_wasserstein, hungarian
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Options:
     node_weight: float = 0.5  # λ: 1 is Wasserstein alone, 0 Gromov-Wasserstein alone
     shared_plan: bool = True
     epsilon: float = 0.5
+    decode_with_plan: bool = False  # our addition: the paper decodes the similarities
 
     def __post_init__(self) -> None:
         if not (0 <= self.beta <= 1 and 0 <= self.node_weight <= 1):
@@ -56,16 +57,28 @@ class OTGM(ContrastiveMatcher):
         loss = contrastive_loss(logits, soft_logits, softness, self.weights(targets)) + encoding.penalty
         if self.options.transport_weight:
             loss = (
-                loss + self.options.transport_weight * self.distance(batch, encoding, source, target).mean()
+                loss
+                + self.options.transport_weight
+                * self.transport(batch, encoding, source, target).distance.mean()
             )
         return loss
+
+    def predict(self, batch: PairBatch) -> Tensor:
+        if not self.options.decode_with_plan:
+            return super().predict(batch)
+        encoding = self.encoder(batch)
+        source, target = self.head(encoding)
+        plan = self.transport(batch, encoding, source, target).plan
+        # The similarities break ties: a single keypoint's plan is uniform, whatever the costs.
+        scores = plan.clamp(min=1e-30).log() + 0.01 * similarities(batch, source, target)
+        return hungarian(scores, batch.source.mask, batch.target.mask)
 
     def weights(self, targets: Targets) -> Tensor | None:
         """(N,) weights of the annotated correspondences; None counts all alike."""
         return None
 
-    def distance(self, batch: PairBatch, encoding: Encoding, source: Tensor, target: Tensor) -> Tensor:
-        """(B,) Algorithm 1: costs across graphs come from the head, costs within a graph from before it."""
+    def transport(self, batch: PairBatch, encoding: Encoding, source: Tensor, target: Tensor) -> Transport:
+        """Algorithm 1: costs across graphs come from the head, costs within a graph from before it."""
         source_nodes, target_nodes = (
             batch.source.padded(encoding.source),
             batch.target.padded(encoding.target),
@@ -79,4 +92,4 @@ class OTGM(ContrastiveMatcher):
             node_weight=self.options.node_weight,
             shared_plan=self.options.shared_plan,
             epsilon=self.options.epsilon,
-        ).distance
+        )

@@ -8,7 +8,7 @@ from otgm.nn.encoder import Encoder, Encoding
 
 
 class GatedAffinity(nn.Module):
-    """φ(x, y; a) = softplus(Σ_d a_d x_d y_d) − ½, where the gate a = tanh(Az + b) reads the global feature z."""
+    """φ(x, y; a) = softplus(Σ_d a_d x_d y_d) − ½, gated by a = tanh(Az + b) of the global feature z."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()

@@ -84,7 +84,7 @@ class ResNet(Backbone):
 
 
 class Vgg16(Backbone):
-    """VGG16 with batch norm in torchvision's key layout. `taps` are the two layers whose output is sampled."""
+    """VGG16 with batch norm in torchvision's key layout. `taps` are the two layers that are sampled."""
 
     channels = 1024
     pooled_channels = 512

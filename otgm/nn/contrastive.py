@@ -46,9 +46,9 @@ class ProjectionHead(nn.Module):
 def contrastive_loss(
     logits: Tensor, soft_logits: Tensor | None = None, softness: float = 0.0, weights: Tensor | None = None
 ) -> Tensor:
-    """Cross-entropy of (N, N) `logits`, whose diagonal holds the annotated matches, over rows and over columns.
+    """Cross-entropy of (N, N) `logits`, with the annotated matches on the diagonal, over rows and columns.
 
-    The target is (1 − softness)·I + softness·softmax(soft_logits). `weights` (N,) make the mean a weighted one.
+    The target is (1 − softness)·I + softness·softmax(soft_logits). `weights` (N,) weigh the mean.
     """
     losses = logits.new_zeros(len(logits))
     for axis in (0, 1):
@@ -67,7 +67,7 @@ def similarities(batch: PairBatch, source: Tensor, target: Tensor) -> Tensor:
 
 
 class ContrastiveMatcher(Matcher):
-    """Encoder, projection head, and the Hungarian algorithm on cosine similarity. Subclasses give the loss."""
+    """Encoder, head, and the Hungarian algorithm on cosine similarity. Subclasses give the loss."""
 
     encoder: Encoder
 

@@ -24,7 +24,7 @@ class EdgeDenoiser(nn.Module):
         nn.init.constant_(self.logit.bias, 2.0)  # start with most edges open
 
     def forward(self, nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
-        """(E,) gates for (N, d) nodes and (2, E) edges, and the weighted L₀ penalty: the share of open gates."""
+        """(E,) gates for (N, d) nodes and (2, E) edges, and the penalty on the share of open gates (L₀)."""
         ends = self.sender(nodes).relu().index_select(0, edges[0])
         ends = torch.cat([ends, self.receiver(nodes).relu().index_select(0, edges[1])], 1)
         logits = self.logit(ends).squeeze(1)

@@ -1,4 +1,4 @@
-"""The encoder that all methods share: backbone features at the keypoints, refined by a two-layer SplineCNN."""
+"""The encoder that all methods share: backbone features at the keypoints, refined by a SplineCNN."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from otgm.api import FeatureMaps, Images, PairBatch
+from otgm.frame import FRAME
 from otgm.nn.denoiser import EdgeDenoiser
 from otgm.nn.spline import SplineBasis, SplineConv
-
-FRAME = 256
 
 
 def sample_maps(maps: FeatureMaps, points: Tensor, owner: Tensor) -> Tensor:

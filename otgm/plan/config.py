@@ -34,7 +34,7 @@ METHOD_SOURCES = {
     },
 }
 ALL_CLUSTERING_METHODS = tuple(name for names in CLUSTERING_METHODS.values() for name in names)
-USER_CACHE = user_cache_path("otgm")
+USER_CACHE = Path(os.environ.get("OTGM_CACHE") or user_cache_path("otgm")).resolve()
 
 
 def known(kind: str, name: str, choices: Collection[str]) -> str:
@@ -150,7 +150,7 @@ def _check_folders(config: Config) -> None:
         for what in ("table", "matrix", "labels"):
             _require(getattr(dataset, what), f"{what} file")
         needs_folder = name not in EMBEDDED_SETS and not (dataset.table or dataset.matrix)
-        if needs_folder and config.data_dir != USER_CACHE.resolve() and not config.data_dir.is_dir():
+        if needs_folder and config.data_dir != USER_CACHE and not config.data_dir.is_dir():
             raise OtgmError(
                 f"The data directory {config.data_dir} does not exist. Create it, or name another."
             )

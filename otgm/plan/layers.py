@@ -16,7 +16,7 @@ PATH_KEYS = ("data_dir", "out", "weights", "table", "matrix", "labels", "source"
 
 
 class _Loader(yaml.SafeLoader):
-    """Keeps keys as they are typed (`001`, `no`), and refuses a repeated one, which YAML would drop silently."""
+    """Keeps keys as they are typed (`001`, `no`), and refuses a repeated one, which YAML would drop."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

@@ -64,10 +64,11 @@ def _resolved_options(method: str, source: Path, given: dict[str, Any]) -> dict[
 
 
 def _settings(config: Config, dataset: str, trial: Trial) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Training settings and method options. A method whose `source` is a built-in one starts from that one's."""
+    """Training settings and method options. A variant of a built-in method starts from that one's."""
     method = config.methods[trial.method]
     lineage = [name for name in (method.source, trial.method) if name in config.methods]
-    training, options = config.training.model_dump(), {}
+    training = config.training.model_dump()
+    options: dict[str, Any] = {}
     for schedule in config.schedules:
         if set(lineage) & set(schedule.methods) and dataset in (schedule.datasets or [dataset]):
             training |= schedule.training.model_dump(exclude_none=True)
@@ -85,7 +86,7 @@ def _trained(steps: Steps, dataset: str, trial: Trial, seed: int) -> tuple[dict[
     config = steps.config
     training, method_options = _settings(config, dataset, trial)
     options = {"method": trial.method, "method_options": method_options, "seed": seed}
-    options |= {"backbone": config.backbone.name, "training": training}
+    options |= {"backbone": config.backbone.name, "finetune": config.backbone.finetune, "training": training}
     context = steps.network_context(trial.method)
     context |= {
         "source": str(source_file(config, trial.method)),
@@ -122,10 +123,10 @@ def _trained(steps: Steps, dataset: str, trial: Trial, seed: int) -> tuple[dict[
         roles["diagnose"] = steps.add(
             "diagnose", name, options, images | {"noise": noise, "train": train}, context, job
         )
-    beta = method_options.get("beta")
+    beta, state = method_options.get("beta"), "fine-tuned" if config.backbone.finetune else "frozen"
     return {
         "beta": beta if isinstance(beta, float) else None,
-        "backbone": f"{BACKBONE_TITLES[config.backbone.name]}, {'fine-tuned' if config.backbone.finetune else 'frozen'}",
+        "backbone": f"{BACKBONE_TITLES[config.backbone.name]}, {state}",
         "training": training | {"finetune": config.backbone.finetune},
     }, roles
 

@@ -21,8 +21,8 @@ class Plan:
         cells = [*matching_cells(self._steps, config.select.methods), *clustering_cells(self._steps)]
         if not cells:
             raise OtgmError(
-                "The chosen data sets, methods and experiments have nothing in common. accuracy, noise, beta and "
-                "ablation need a keypoint set and a matching method; ari and gwdr need a matrix and a clustering method."
+                "The chosen data sets, methods and experiments have nothing in common. ari and gwdr need a "
+                "matrix and a clustering method; the others need a keypoint set and a matching method."
             )
         if_finished = list(matching_cells(self._steps, config.select.finished_methods))
         self.runs = Runs(self._steps.by_folder.values())
@@ -36,13 +36,14 @@ class Plan:
         self._job_of = {step.folder: job.id for job in self.jobs for step in job.steps}
 
     def _report_step(self, cells: list[Cell]) -> Step:
-        out, described, inputs = self.config.out, [], {}
+        described = []
+        inputs: dict[str, Path] = {}
         for details, roles in cells:
             folders = {role: f"runs/{step.stage}/{step.folder.name}" for role, step in roles.items()}
             described.append(details | {"folders": folders})
             inputs |= {folders[role]: step.folder for role, step in roles.items()}
         options = {"preset": self.config.preset, "cells": described}
-        return Step("report", out, options, inputs, {"subject": "report"}, code_hashes("report"))
+        return Step("report", self.config.out, options, inputs, {"subject": "report"}, code_hashes("report"))
 
     def _unfinished(self, step: Step) -> set[Path]:
         folders = {folder for folder in step.inputs.values() if not self.runs.digest(folder)}
@@ -75,7 +76,8 @@ class Plan:
     def announcement(self) -> str:
         runs = sum(step.stage == "train" for job in self.jobs for step in job.steps)
         cells = len(self.report.options["cells"])
-        text = f"otgm: preset {self.config.preset}, {cells} cells; {len(self.jobs)} jobs to do, with {runs} training runs."
+        text = f"otgm: preset {self.config.preset}, {cells} cells; "
+        text += f"{len(self.jobs)} jobs to do, with {runs} training runs."
         if runs and self.config.backbone.finetune and not self.uses_gpu:
-            text += "\notgm: warning: no GPU on this machine. Fine-tuning on a CPU takes days; `full` is made for CPUs."
+            text += "\notgm: warning: no GPU on this machine. Fine-tuning on a CPU can take days."
         return text

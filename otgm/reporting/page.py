@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from otgm.data.prepared import FRAME
+from otgm.frame import FRAME
 from otgm.reporting.cells import Cell, grouped, over_seeds
 from otgm.reporting.drawn_matches import Gallery
 from otgm.reporting.notes import method_note, validation_warning

@@ -15,7 +15,7 @@ TRAINING_PAIRS = 200
 
 
 def _first_wasserstein(matcher: Matcher, pairs: FrozenPairs, store: ImageStore) -> list[float]:
-    """Exact W₁ between each pair's unit embeddings. With equal, uniform masses it is an optimal assignment."""
+    """Exact W₁ between each pair's unit embeddings. For equal, uniform masses it is an assignment."""
     distances = []
     for batch in frozen_batches(pairs, store):
         source, target = (

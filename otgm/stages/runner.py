@@ -1,7 +1,7 @@
 """What a Snakemake job runs: `python -m otgm.stages.runner PLAN JOB`.
 
-A step that fails leaves a `problem.txt` and the job goes on, so that the rest of the workflow finishes and the
-tables can say what was not run. The workflow's exit status comes from the report.
+A step that fails leaves a `problem.txt` and the job goes on, so that the rest of the workflow finishes and
+the tables can say what was not run. The workflow's exit status comes from the report.
 """
 
 import importlib
@@ -9,6 +9,7 @@ import shutil
 import sys
 import time
 import traceback
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from otgm.step import Step, steps_from_json
 from otgm.storage import FORMAT_VERSION, read_json, write_json, write_text
 
 STARTED = ".started"
+TRACEBACK = "error.log"
 
 
 def _perform(step: Step, basis: str) -> None:
@@ -52,33 +54,32 @@ def _perform(step: Step, basis: str) -> None:
 
 
 def _clear(folder: Path, basis: str) -> None:
-    """Empty the folder, unless it holds an unfinished try at the same work, whose checkpoint is worth keeping."""
+    """Empty the folder, unless it holds an unfinished try at the same work, and so maybe a checkpoint."""
     started = folder / STARTED
     if folder.exists() and not (started.exists() and started.read_text() == basis):
         shutil.rmtree(folder)
-    for leftover in [folder / PROBLEM, *folder.glob(".partial-*")]:
+    for leftover in [folder / PROBLEM, folder / TRACEBACK, *folder.glob(".partial-*")]:
         leftover.unlink(missing_ok=True)
     write_text(started, basis)
 
 
-def _message(step: Step, error: BaseException, log: str) -> str:
+def _message(step: Step, error: BaseException) -> str:
     subject = step.context["subject"]
     if isinstance(error, OtgmError):
         return f"{subject}: {error}"
     if isinstance(error, OSError):
         return f"{subject}: {error.strerror or error} ({error.filename or step.folder})."
-    Path(log).with_suffix(".traceback").write_text(
-        "".join(traceback.format_exception(error)), encoding="utf-8"
-    )
+    write_text(step.folder / TRACEBACK, "".join(traceback.format_exception(error)))
     summary = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-    return f"{subject}: the {step.stage} stage raised {summary} (tracebacks: {Path(log).parent})"
+    return f"{subject}: the {step.stage} stage raised {summary} (see runs/{step.stage}/*/{TRACEBACK})"
 
 
-def run_step(step: Step, runs: Runs, log: str) -> None:
+def _run_step(step: Step, runs: Runs) -> None:
     if not all(map(runs.digest, step.inputs.values())):
         return  # what is stored here stays, and counts again once the input is back
     step.folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(step.folder.with_name(f".{step.folder.name}.lock")):
+        runs.forget(step.folder)  # another call may have finished it meanwhile
         if runs.digest(step.folder):
             return
         try:
@@ -89,11 +90,11 @@ def run_step(step: Step, runs: Runs, log: str) -> None:
             print(f"done: {step.stage} {step.folder.name}", flush=True)
         except (Exception, SystemExit) as error:
             print(f"failed: {step.stage} {step.folder.name}", flush=True)
-            write_text(step.folder / PROBLEM, _message(step, error, log))
+            write_text(step.folder / PROBLEM, _message(step, error))
         runs.forget(step.folder)
 
 
-def run_report(step: Step, runs: Runs) -> None:
+def _run_report(step: Step, runs: Runs) -> None:
     """The report lives in `out` itself, and is made whatever failed before it."""
     cells: list[dict[str, Any]] = []
     for cell in step.options["cells"]:
@@ -103,16 +104,16 @@ def run_report(step: Step, runs: Runs) -> None:
     _perform(replace(step, options={**step.options, "cells": cells}), runs.basis(step))
 
 
-def main(plan_file: str, job: str, log: str) -> None:
+def run_steps(steps: Iterable[Step], runs: Runs) -> None:
+    for step in steps:
+        (_run_report if step.stage == "report" else _run_step)(step, runs)
+
+
+def main(plan_file: str, job: str) -> None:
     plan = read_json(Path(plan_file))
     steps = steps_from_json(plan["steps"])
-    runs = Runs(steps)
     try:
-        for step in (steps[number] for number in plan["jobs"][job]):
-            if step.stage == "report":
-                run_report(step, runs)
-            else:
-                run_step(step, runs, log)
+        run_steps([steps[number] for number in plan["jobs"][job]], Runs(steps))
     except (OtgmError, OSError) as error:
         sys.exit(f"otgm: {error}")
 

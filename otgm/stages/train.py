@@ -81,7 +81,7 @@ def _train(trainer: Trainer, step: Step) -> None:
 
 def run(step: Step) -> dict[str, Any]:
     store, settings = image_store(step), step.options["training"]
-    if store.cached is None and step.context["weights"]:
+    if step.options["finetune"] and step.context["weights"]:
         step.watched.append(Path(step.context["weights"]))
     matcher = new_matcher(step.options, step.context, store)
     facts = {"parameters": 0, "steps": 0, "training_seconds": 0.0, "device": str(store.device)}

@@ -43,12 +43,10 @@ def log_sinkhorn(
     row_mass = torch.cat([rows, surplus.clamp(min=0)], dim=1).to(scores.dtype)[:, :, None]
     column_mass = torch.cat([columns, (-surplus).clamp(min=0)], dim=1).to(scores.dtype)[:, None, :]
     padding = row_mass * column_mass == 0
-    log_rows, log_columns = row_mass.clamp(min=1).log(), column_mass.clamp(min=1).log()
-
-    def normalised(logits: Tensor, axis: int, log_mass: Tensor) -> Tensor:
-        return (logits.log_softmax(axis) + log_mass).masked_fill(padding, LOG_ZERO)
+    log_rows, log_columns = (mass.log().clamp(min=LOG_ZERO) for mass in (row_mass, column_mass))
 
     logits = torch.nn.functional.pad(scores, (0, 1, 0, 1)).masked_fill(padding, LOG_ZERO)
     for _ in range(iterations):
-        logits = normalised(normalised(logits, 2, log_rows), 1, log_columns)
-    return torch.where(surplus[:, :, None] >= 0, normalised(logits, 2, log_rows), logits)[:, :-1, :-1]
+        logits = (logits.log_softmax(2) + log_rows).log_softmax(1) + log_columns
+    logits = torch.where(surplus[:, :, None] >= 0, logits.log_softmax(2) + log_rows, logits)
+    return logits.masked_fill(padding, LOG_ZERO)[:, :-1, :-1]

@@ -3,8 +3,9 @@ import pytest
 from data_steps import run_stage
 
 from otgm.data.noise import corrupt
-from otgm.data.prepared import FRAME, TrainingSet
+from otgm.data.prepared import TrainingSet
 from otgm.errors import OtgmError
+from otgm.frame import FRAME
 
 
 def training_set(size, count=600):

@@ -5,7 +5,8 @@ from data_steps import prepare
 
 from otgm.data import warps
 from otgm.data.pairs import deformation
-from otgm.data.prepared import FRAME, FrozenPairs, TrainingSet
+from otgm.data.prepared import FrozenPairs, TrainingSet
+from otgm.frame import FRAME
 
 
 def test_levels_rise_and_no_scene_is_in_both_splits(tmp_path):

@@ -7,6 +7,5 @@ sweep_training: {steps: 100, width: 64}
 experiments:
   noise: {rates: [0, 0.3]}
   beta: {values: [0, 0.3, 1], rates: [0.3]}
-  ablation: {rates: [0.3]}
   ari: {seeds: [0, 1]}
   gwdr: {seeds: [0], prototypes: [10, 50]}

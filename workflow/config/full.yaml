@@ -15,7 +15,7 @@ select:
 
 backbone: {name: dinov2-small, finetune: false}
 training: {steps: 1000, batch: 8, width: 256, dropout: 0.5, learning_rate: 0.002, backbone_rate: 0.00002, halve_at: [0.6]}
-sweep_training: {steps: 300, width: 128}
+sweep_training: {steps: 300, width: 64}
 schedules: []
 
 datasets: {}
@@ -25,7 +25,7 @@ experiments:
   noise: {rates: [0, 0.1, 0.2, 0.3, 0.4, 0.5], diagnose_at: 0.3}
   beta: {methods: [otgm], values: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1], rates: [0, 0.3]}
   ablation:
-    rates: [0, 0.3]
+    rates: [0.3]
     variants:
       - {method: otgm}
       - {method: otgm, label: no denoiser, options: {denoiser: false}}
@@ -34,6 +34,7 @@ experiments:
       - {method: otgm, label: λ = 0.5, options: {node_weight: 0.5}}
       - {method: otgm, label: λ = 1, options: {node_weight: 1}}
       - {method: otgm, label: separate plans, options: {shared_plan: false}}
+      - {method: otgm, label: "decoded with the plan, our addition", options: {decode_with_plan: true}}
       - {method: common}
       - {method: common, label: with denoiser, options: {denoiser: true}}
       - {method: bbgm}

@@ -52,7 +52,7 @@ def upstream(rule_name):
 def runner(wildcards, output):
     log = Path(output[0])
     job_id = f"{log.parent.name}/{wildcards.job}"
-    return shlex.join([sys.executable, "-m", "otgm.stages.runner", str(log.parents[1] / "plan.json"), job_id, str(log)])
+    return shlex.join([sys.executable, "-m", "otgm.stages.runner", str(log.parents[1] / "plan.json"), job_id])
 
 
 onstart:

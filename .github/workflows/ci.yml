@@ -1,0 +1,29 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    env:
+      # A folder on the runner that holds Willow and COIL-20 turns their gates on.
+      OTGM_DATA: ${{ vars.OTGM_DATA }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/huggingface
+          key: backbones-${{ hashFiles('otgm/nn/backbones.py') }}
+      - run: bash .ci/run

@@ -1,0 +1,11 @@
+# From the checkout: micromamba create -f environment.yml. Unpinned, the solver does not finish.
+name: otgm
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch-cpu=2.13
+  - transformers>=5.17
+  - pip
+  - pip:
+      - --editable .[test]
