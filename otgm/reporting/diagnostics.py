@@ -82,8 +82,10 @@ def _panels(runs: Sequence[_Diagnosed], height: float, title: str, note: str) ->
 
 def _histograms(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
     title = f"Similarity of true and noisy training correspondences on {where}"
-    figure = _panels(runs, 4.4, title, "All seeds together; each histogram has area 1.")
-    grid = figure.subplots(2, len(runs), sharex=True, squeeze=False)
+    figure = _panels(
+        runs, 4.4, title, "All seeds together; each histogram has area 1, and each panel its own scale."
+    )
+    grid = figure.subplots(2, len(runs), squeeze=False)  # own scales: untrained cosines are all near 1
     for run, column in zip(runs, grid.T, strict=True):
         noisy = np.concatenate([seed["noisy"] for seed in run.seeds])
         for moment, axes in zip(("before", "after"), column, strict=True):
@@ -95,6 +97,7 @@ def _histograms(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
                 axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
             separation = np.mean([auroc(seed[moment], ~seed["noisy"]) for seed in run.seeds])
             axes.set(title=f"{run.result.cell.label}\nAUROC {separation:.3f}", yticks=[])
+            axes.locator_params("x", nbins=3)
         column[1].set_xlabel("Cosine similarity")
     grid[0, 0].set_ylabel("Before training")
     grid[1, 0].set_ylabel("After training")

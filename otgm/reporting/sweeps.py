@@ -30,7 +30,7 @@ def _noise_plot(table: Table, rates: list[float], footnote: str) -> Picture:
     legend = axes.legend(lines, [""] * len(lines), loc="upper left", bbox_to_anchor=(1, 1))
     for text, row in zip(legend.get_texts(), rows, strict=True):
         text.set_text(row.labels[0])  # set afterwards, as legend() may skip a name that starts with "_"
-    return Picture.of(figure, table.name, f"{table.title}. Bands: one standard deviation over seeds.")
+    return Picture.of(figure, table.name, f"{table.title}.")
 
 
 def noise_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
@@ -50,7 +50,9 @@ def noise_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
         yield table
         if ran:
             caveats = method_note(cell for result in own for cell in result.done)
-            yield _noise_plot(table, list(rates), f"Bands: one standard deviation over seeds. {caveats}")
+            several = any(len(result.done) > 1 for result in own)
+            bands = "Bands: one standard deviation over seeds." if several else "One seed."
+            yield _noise_plot(table, list(rates), f"{bands} {caveats}")
 
 
 def beta_tables(results: list[Result]) -> Iterator[Table]:
