@@ -12,9 +12,9 @@ COMPUTED = object()  # stands for a default that is no literal
 
 
 @cache
-def _tree(path: Path) -> ast.Module:
+def _tree(content: bytes) -> ast.Module:
     try:
-        return ast.parse(path.read_bytes())
+        return ast.parse(content)
     except (SyntaxError, ValueError):
         return ast.Module([], [])  # the jobs that run the file report the error
 
@@ -37,9 +37,9 @@ def _module_files(name: str, importer: Path, level: int = 0) -> list[Path]:
 
 
 @cache
-def _imports(path: Path) -> set[Path]:
+def _imports(path: Path, content: bytes) -> set[Path]:
     files: set[Path] = set()
-    for node in ast.walk(_tree(path)):
+    for node in ast.walk(_tree(content)):
         if isinstance(node, ast.Import):
             files.update(*(_module_files(alias.name, path) for alias in node.names))
         elif isinstance(node, ast.ImportFrom):
@@ -48,7 +48,6 @@ def _imports(path: Path) -> set[Path]:
     return files
 
 
-@cache
 def code_hashes(stage: str, source: str | None = None) -> dict[str, str]:
     """The hash of each file that a stage, and the method file `source`, import directly or indirectly."""
     method = [Path(source)] if source and source.endswith(".py") else []
@@ -56,7 +55,7 @@ def code_hashes(stage: str, source: str | None = None) -> dict[str, str]:
     while waiting:
         if (path := waiting.pop()) not in found:
             found.add(path)
-            waiting.extend(_imports(path))
+            waiting.extend(_imports(path, path.read_bytes()))
 
     def portable_name(path: Path) -> str:
         beside_method = method and path.is_relative_to(method[0].parent) and not path.is_relative_to(PACKAGE)
@@ -69,7 +68,7 @@ def code_hashes(stage: str, source: str | None = None) -> dict[str, str]:
 
 def declared_options(source: Path, name: str = "Options") -> dict[str, Any] | None:
     """The fields of a method's `Options` with their defaults; None if only running the file could tell."""
-    for node in reversed(_tree(source).body):
+    for node in reversed(_tree(source.read_bytes()).body):
         if isinstance(node, ast.ClassDef) and node.name == name:
             return _class_options(source, node)
         if isinstance(node, ast.ImportFrom):

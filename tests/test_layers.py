@@ -5,7 +5,7 @@ import ast
 import pytest
 from suite import ROOT
 
-BASE = {"errors", "frame", "storage", "step", "bundle"}
+BASE = {"errors", "frame", "storage", "step", "bundle", "escaping"}
 ALLOWED = {
     "api": set(),
     "transport": set(),

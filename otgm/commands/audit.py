@@ -12,10 +12,10 @@ from otgm.commands.in_process import prepared_folders
 from otgm.data.batches import ImageStore, cached_maps
 from otgm.data.duplicates import repeated_pictures
 from otgm.errors import OtgmError
+from otgm.escaping import csv_text
 from otgm.methods.trust import judge
 from otgm.plan.schema import Config
 from otgm.reporting.contact_sheet import contact_sheet
-from otgm.reporting.escaping import csv_text
 from otgm.storage import replacing, write_text
 
 SHOWN = 24

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from otgm.data.prepared import FrozenPairs, TrainingSet, write_csv
 from otgm.data.user_csv import parse_numbers, read_table
 from otgm.errors import OtgmError
+from otgm.escaping import csv_text
 from otgm.storage import read_json, write_json
 
 COLUMNS = ("dataset", "pairs_hash", "pair", "source", "target")
@@ -41,15 +42,10 @@ def _export_objects(prepared: Path, folder: Path) -> None:
         Image.fromarray(crop).save(folder / "images" / f"{row}.png", compress_level=1)
     with (prepared / "objects.csv").open(encoding="utf-8", newline="") as stream:
         rows = (
-            (row, f"images/{row}.png", _as_text(item["name"]), _as_text(item["category"]), item["split"])
+            (row, f"images/{row}.png", csv_text(item["name"]), csv_text(item["category"]), item["split"])
             for row, item in enumerate(csv.DictReader(stream))
         )
         write_csv(folder / "objects.csv", ("object", "image", "name", "category", "split"), rows)
-
-
-def _as_text(name: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@")) else name
 
 
 def _export_test(prepared: Path, folder: Path) -> None:

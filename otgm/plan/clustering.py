@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
+from otgm.escaping import file_name
 from otgm.plan.matching import Cell
 from otgm.plan.schema import CLUSTERING_METHODS
-from otgm.plan.steps import Steps, has_keypoints, slug
+from otgm.plan.steps import Steps, has_keypoints
 
 
 def clustering_cells(steps: Steps) -> Iterator[Cell]:
@@ -23,7 +24,7 @@ def clustering_cells(steps: Steps) -> Iterator[Cell]:
                 size = {"prototypes": sorted(set(config.experiments.gwdr.prototypes))}
             inputs = {"matrix": steps.matrix(dataset)}
             # One job for all methods and seeds, which share their affinities.
-            job = ("cluster", f"{slug(dataset)}.{experiment}")
+            job = ("cluster", f"{file_name(dataset)}.{experiment}")
             name, context = f"{job[1]}.{method}.seed{seed}", {"subject": f"{method} on {dataset}"}
             cluster = steps.add("cluster", name, options | size, inputs, context, job)
             yield {"dataset": dataset, **options}, inputs | {"cluster": cluster}

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from otgm.errors import OtgmError
+from otgm.escaping import file_name
 from otgm.plan.config import known, source_file
 from otgm.plan.schema import BACKBONE_TITLES, Config
-from otgm.plan.steps import Steps, has_keypoints, slug
+from otgm.plan.steps import Steps, has_keypoints
 from otgm.sources import COMPUTED, declared_options
 from otgm.step import Step
 from otgm.storage import value_hash
@@ -103,10 +104,10 @@ def _trained(steps: Steps, dataset: str, trial: Trial, seed: int) -> tuple[dict[
         "seed": seed,
     }
     noise = steps.add(
-        "noise", slug(dataset), noise_options, {"prepare": images["prepare"]}, {"subject": dataset}
+        "noise", file_name(dataset), noise_options, {"prepare": images["prepare"]}, {"subject": dataset}
     )
 
-    name = f"{slug(dataset)}.{slug(trial.method)}.seed{seed}"
+    name = f"{file_name(dataset)}.{file_name(trial.method)}.seed{seed}"
     # Runs on cached maps are short and share a job; each fine-tuning run gets its own.
     job = (
         "train",
@@ -133,7 +134,10 @@ def _trained(steps: Steps, dataset: str, trial: Trial, seed: int) -> tuple[dict[
 
 def _external(steps: Steps, dataset: str, method: str) -> tuple[dict[str, Any], dict[str, Step]]:
     source, prepare = str(source_file(steps.config, method)), steps.keypoint_set(dataset)
-    name, context = f"{slug(dataset)}.{slug(method)}", {"subject": method, "source": source, "raw": source}
+    name, context = (
+        f"{file_name(dataset)}.{file_name(method)}",
+        {"subject": method, "source": source, "raw": source},
+    )
     scored = {
         "prepare": prepare,
         "predict": steps.add("external", name, {"method": method}, {"prepare": prepare}, context),

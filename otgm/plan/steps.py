@@ -1,21 +1,16 @@
 """Steps, their folders, and the jobs that run them."""
 
-import re
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from otgm.escaping import file_name
 from otgm.plan.config import USER_CACHE
 from otgm.plan.schema import KEYPOINT_SETS, Config
 from otgm.sources import code_hashes
 from otgm.step import Step
 from otgm.storage import value_hash
-
-
-def slug(name: str) -> str:
-    """A name made safe for files and shells. Different names stay different, on any file system."""
-    safe = re.sub(r"[^a-z0-9-]+", "-", name.lower())[:40].strip("-")
-    return name if safe == name else f"{safe or 'x'}-{value_hash(name)[:6]}"
 
 
 @dataclass
@@ -39,6 +34,7 @@ class Steps:
         self.by_folder: dict[Path, Step] = {}
         self.job_of: dict[Path, tuple[str, str]] = {}
         self._identities: dict[Path, str] = {}
+        self._code_hashes = cache(code_hashes)
 
     def add(
         self,
@@ -53,7 +49,7 @@ class Steps:
         it counts through the content of the inputs, so an edit that changes no byte retrains nothing."""
         upstream = {role: self._identities[step.folder] for role, step in inputs.items()}
         identity = value_hash([stage, options, upstream])
-        code = code_hashes(stage, context.get("source"))
+        code = self._code_hashes(stage, context.get("source"))
         folder = self.config.out / "runs" / stage / f"{name}.{value_hash([identity, code])[:12]}"
         if folder not in self.by_folder:
             folders = {role: step.folder for role, step in inputs.items()}
@@ -90,7 +86,7 @@ class Steps:
         table = dataset.table and str(dataset.table)
         inputs = {} if table or name == "warps" else self._fetched(name)
         return self.add(
-            "prepare", slug(name), options, inputs, {"subject": name, "table": table, "raw": table}
+            "prepare", file_name(name), options, inputs, {"subject": name, "table": table, "raw": table}
         )
 
     def matrix(self, name: str) -> Step:
@@ -98,7 +94,7 @@ class Steps:
         paths = dataset.model_dump(mode="json", include={"matrix", "labels"})
         inputs = {} if dataset.matrix or name == "digits" else self._fetched(name)
         options = {"dataset": name, "kind": "matrix" if dataset.matrix else name}
-        return self.add("matrix", slug(name), options, inputs, {"subject": name, "raw": paths, **paths})
+        return self.add("matrix", file_name(name), options, inputs, {"subject": name, "raw": paths, **paths})
 
     def network_context(self, subject: str) -> dict[str, Any]:
         weights = self.config.backbone.weights
@@ -109,7 +105,7 @@ class Steps:
         context = self.network_context(backbone)
         context["raw"] = context["weights"]
         inputs = {"prepare": self.keypoint_set(dataset)}
-        return self.add("features", slug(dataset), {"backbone": backbone}, inputs, context)
+        return self.add("features", file_name(dataset), {"backbone": backbone}, inputs, context)
 
 
 def has_keypoints(config: Config, dataset: str) -> bool:

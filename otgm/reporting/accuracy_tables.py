@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from otgm.data.prepared import DIFFICULTIES
+from otgm.escaping import file_name
 from otgm.reporting.cells import grouped
-from otgm.reporting.escaping import file_name
 from otgm.reporting.notes import matching_notes, validation_warning
 from otgm.reporting.published import headline_figures, published_rows
 from otgm.reporting.scores import SUMMARY_GROUPS, Group, Result, pairs_of, summary_group

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from otgm.escaping import file_name
 from otgm.reporting.cells import Cell, grouped
 from otgm.reporting.clustering_notes import ARI_NOTE, GWDR_NOTE
-from otgm.reporting.escaping import file_name
 from otgm.reporting.intervals import Difference, seed_margin
 from otgm.reporting.notes import seeds_note
 from otgm.reporting.pictures import Picture

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu, spearmanr
 
+from otgm.escaping import file_name
 from otgm.reporting.accuracy_tables import METHOD_COLUMNS
 from otgm.reporting.cells import grouped
-from otgm.reporting.escaping import file_name
 from otgm.reporting.notes import matching_notes, method_note, validation_warning
 from otgm.reporting.pictures import Picture, titled_figure
 from otgm.reporting.scores import Result

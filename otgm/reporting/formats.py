@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
 
-from otgm.reporting.escaping import csv_text, latex, markdown
+from otgm.escaping import csv_text, latex, markdown
 from otgm.reporting.table import MARKS, PUBLISHED_HEADING, Entry, Row, Table
 
 LATEX_PANEL = 8  # columns of figures that stay legible on one page; more continue in a further table

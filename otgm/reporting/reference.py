@@ -12,8 +12,8 @@ import pandas as pd
 
 from otgm.data.user_csv import parse_numbers, read_rows, read_table
 from otgm.errors import OtgmError
+from otgm.escaping import from_csv_text
 from otgm.reporting.cells import CLUSTERING_EXPERIMENTS
-from otgm.reporting.escaping import from_csv_text
 from otgm.reporting.formats import csv_rows
 from otgm.reporting.long_form import CLUSTERING_COLUMNS, DIGITS, MATCHING_COLUMNS
 from otgm.reporting.scores import SUMMARY_GROUPS

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from otgm.escaping import file_name
 from otgm.reporting.accuracy_tables import METHOD_COLUMNS, method_rows
 from otgm.reporting.cells import grouped
-from otgm.reporting.escaping import file_name
 from otgm.reporting.notes import matching_notes, method_note, validation_warning
 from otgm.reporting.pictures import Picture, colours, titled_figure
 from otgm.reporting.published import Sources, matching_figures

@@ -48,7 +48,7 @@ def test_native_layouts_go_through_and_a_missing_set_is_not_run(tmp_path):
 
     arguments += ["--config", "datasets=[spair71k,voc]"]
     done = command(*arguments, module="snakemake", cwd=tmp_path)
-    assert (done.returncode, "1 jobs to do" in done.stderr, "not run" in done.stdout) == (0, True, False)
+    assert (done.returncode, "1 jobs to do" in done.stderr, "cub" in done.stdout.lower()) == (0, True, False)
     shutil.rmtree(tmp_path / ".snakemake")
     assert "Nothing to be done" in command(*arguments, module="snakemake", cwd=tmp_path).stderr
 
