@@ -68,6 +68,10 @@ def _checked(user: Layer) -> Config:
         defaults = merged(
             defaults, {"experiments": {name: {"seeds": user["seeds"]} for name in CLUSTERING_METHODS}}
         )
+    if isinstance(user.get("training"), dict):  # what a user sets wins over the preset's schedules too
+        for schedule in defaults["schedules"]:
+            for key in user["training"]:
+                schedule.get("training", {}).pop(key, None)
     try:
         config = Config(**merged(defaults, user | {"preset": preset}))
     except ValidationError as error:

@@ -71,7 +71,11 @@ def _settings(config: Config, dataset: str, trial: Trial) -> tuple[dict[str, Any
     training = config.training.model_dump()
     options: dict[str, Any] = {}
     for schedule in config.schedules:
-        if set(lineage) & set(schedule.methods) and dataset in (schedule.datasets or [dataset]):
+        if (
+            set(lineage) & set(schedule.methods)
+            and dataset in (schedule.datasets or [dataset])
+            and trial.experiment in (schedule.experiments or [trial.experiment])
+        ):
             training |= schedule.training.model_dump(exclude_none=True)
             options |= schedule.options
     for name in lineage:

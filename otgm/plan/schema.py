@@ -69,6 +69,7 @@ class Method(Section):
 class Schedule(Section):
     methods: list[str]
     datasets: list[str] | None = None
+    experiments: list[Literal["accuracy", "noise", "beta", "ablation"]] | None = None
     training: Training = Training()
     options: dict[str, Any] = {}
 

@@ -99,6 +99,11 @@ def test_the_paper_preset_has_the_published_schedules(tmp_path):
     assert {rate for (method, _), (_, rate) in found.items() if method == "otgm"} == {3e-4}
 
 
+def test_a_users_training_settings_win_over_the_presets_schedules(tmp_path):
+    layer = {"out": str(tmp_path), "preset": "paper", "experiments": ["accuracy"], "training": {"steps": 7}}
+    assert {cell["training"]["steps"] for cell in plan_of(layer).report.options["cells"]} == {7}
+
+
 def test_equal_runs_of_two_experiments_are_one(table, tmp_path):
     layer = small(tmp_path, table, ["otgm"], select={"experiments": ["noise", "beta", "ablation"]})
     layer["methods"] = {"otgm": {"options": {"beta": 0.3}}}

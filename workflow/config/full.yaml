@@ -16,7 +16,16 @@ select:
 backbone: {name: dinov2-small, finetune: false}
 training: {steps: 1000, batch: 8, width: 256, dropout: 0.5, learning_rate: 0.002, backbone_rate: 0.00002, halve_at: [0.6]}
 sweep_training: {steps: 300, width: 64}
-schedules: []
+
+# The winners on validation folds (results/benchmarks/tuning.csv): on clean data for `accuracy`, and over clean and
+# noisy data for the sweeps.
+schedules:
+  - {methods: [common], training: {learning_rate: 0.004}}
+  - {methods: [infonce], training: {learning_rate: 0.0014}}
+  - {methods: [bbgm, asar], experiments: [accuracy], training: {learning_rate: 0.004}}
+  - {methods: [bbgm], experiments: [noise, beta, ablation], training: {learning_rate: 0.0005}}
+  - {methods: [asar], experiments: [noise, beta, ablation], options: {point_bound: 4}}
+  - {methods: [otgm], experiments: [noise, beta, ablation], options: {beta: 0.6}}
 
 datasets: {}
 methods: {}
@@ -35,6 +44,8 @@ experiments:
       - {method: otgm, label: λ = 1, options: {node_weight: 1}}
       - {method: otgm, label: separate plans, options: {shared_plan: false}}
       - {method: otgm, label: "decoded with the plan, our addition", options: {decode_with_plan: true}}
+      - {method: otgm-trust}
+      - {method: otgm-trust, label: weights in place of repair, options: {repair: false, doubted_weight: 0.1}}
       - {method: common}
       - {method: common, label: with denoiser, options: {denoiser: true}}
       - {method: bbgm}
