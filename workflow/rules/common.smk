@@ -24,7 +24,7 @@ CONFIG = PLAN.config
 CALL = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 LOGS = str(CONFIG.out / "logs")
 GPUS = int(CONFIG.device == "cuda" or CONFIG.device == "auto" and (PLAN.uses_gpu or not workflow.local_exec))
-RUN = "{params.runner} 2>&1 | tee {output:q}"
+RUN = "{params.runner} 2>&1 | tee {output:q} >&2"
 # The report says which results a crashed job left missing, so the other jobs go on.
 RUN_TO_THE_END = RUN + " || true"
 
