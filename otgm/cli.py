@@ -1,6 +1,7 @@
 """The `otgm` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -197,6 +198,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # tables hold signs that an ASCII terminal lacks
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
     arguments = _parser().parse_args(words[:split], argparse.Namespace(snakemake=words[split + 1 :]))

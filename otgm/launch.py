@@ -27,19 +27,8 @@ def run_workflow(config: Config, cores: int | None, dry_run: bool, extra: list[s
     with tempfile.TemporaryDirectory(prefix=".snakemake-", dir=None if dry_run else config.out) as folder:
         resolved = Path(folder, "config.yaml")
         resolved.write_text(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False), encoding="utf-8")
-        command = [
-            sys.executable,
-            "-m",
-            "snakemake",
-            "--snakefile",
-            str(BUNDLE / "Snakefile"),
-            "--directory",
-            folder,
-        ]
-        command += [
-            "--configfile",
-            str(resolved),
-            *(["--dry-run"] if dry_run else ["--quiet", "rules", "host"]),
-        ]
+        command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(BUNDLE / "Snakefile")]
+        command += ["--directory", folder, "--configfile", str(resolved)]
+        command += ["--dry-run"] if dry_run else ["--quiet", "rules", "host"]
         command += ["--resources", "gpu=1"] if plan.uses_gpu and "--profile" not in extra else []
         return subprocess.run([*command, "--cores", str(cores or "all"), *extra], check=False).returncode

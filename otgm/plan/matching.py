@@ -1,6 +1,7 @@
 """The cells of the matching experiments, and the steps behind each."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -60,7 +61,10 @@ def _resolved_options(method: str, source: Path, given: dict[str, Any]) -> dict[
     options = {name: default for name, default in declared.items() if default is not COMPUTED}
     for name, value in given.items():
         name = known(f"{method} option", name, declared)
-        options[name] = float(value) if type(value) is int and isinstance(declared[name], float) else value
+        options[name] = value
+        if isinstance(declared[name], float) and type(value) in (int, str):
+            with suppress(ValueError):  # YAML reads 1e-3 as text; other text is refused by the method
+                options[name] = float(value)
     return options
 
 

@@ -106,7 +106,7 @@ def test_a_users_training_settings_win_over_the_presets_schedules(tmp_path):
 
 def test_equal_runs_of_two_experiments_are_one(table, tmp_path):
     layer = small(tmp_path, table, ["otgm"], select={"experiments": ["noise", "beta", "ablation"]})
-    layer["methods"] = {"otgm": {"options": {"beta": 0.3}}}
+    layer["methods"] = {"otgm": {"options": {"beta": "3e-1"}}}
     cells = [
         cell for cell in plan_of(layer).report.options["cells"] if (cell["noise"], cell["beta"]) == (0.3, 0.3)
     ]

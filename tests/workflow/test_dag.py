@@ -71,7 +71,7 @@ def test_an_own_method_joins_the_finished_baselines(table, tmp_path):
     assert overall(tmp_path / "out")["method"].tolist() == ["otgm", "hungarian", "attention"]
     assert overall(tmp_path / "out")["accuracy"].iloc[-1] > 60
     assert before == {path: path.stat().st_mtime_ns for path in before}
-    again = command("run", *flags, cwd=tmp_path)
+    again = command("run", *flags, cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
     assert (again.returncode, "Nothing to be done" in again.stderr, "attention" in again.stdout) == (
         0,
         True,

@@ -2,8 +2,9 @@
 seeds: [0, 1]
 select:
   datasets: [warps, digits]
-training: {steps: 100, width: 64}
-sweep_training: {steps: 100, width: 64}
+training: {steps: 100, width: 128, dropout: 0.2}
+sweep_training: {steps: 100, width: 128}
+schedules: []
 experiments:
   noise: {rates: [0, 0.3]}
   beta: {values: [0, 0.3, 1], rates: [0.3]}

@@ -60,5 +60,6 @@ onstart:
 
 
 onsuccess:
+    sys.stdout.reconfigure(errors="replace")
     if status := print_outcome(CONFIG.out):
         sys.exit(status)
