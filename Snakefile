@@ -1,4 +1,4 @@
-"""The whole benchmark: `snakemake --cores 8 [--config preset=... data_dir=... out=...] [--configfile FILE]`."""
+# The whole benchmark: snakemake --cores 8 [--config preset=... data_dir=... out=...] [--configfile FILE]
 
 
 include: "workflow/rules/common.smk"

@@ -4,13 +4,13 @@ rule matrix:
         upstream("matrix"),
     output:
         job_log("matrix"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=2000,
         runtime=20,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END
 
@@ -21,12 +21,12 @@ rule cluster:
         upstream("cluster"),
     output:
         job_log("cluster"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=3000,
         runtime=120,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END

@@ -46,7 +46,9 @@ def job_log(rule_name):
 
 
 def upstream(rule_name):
-    return lambda wildcards: [log_of(job, wildcards.call) for job in PLAN.waits_for(f"{rule_name}/{wildcards.job}")]
+    return lambda wildcards: [
+        log_of(job, wildcards.call) for job in PLAN.waits_for(f"{rule_name}/{wildcards.job}")
+    ]
 
 
 def runner(wildcards, output):

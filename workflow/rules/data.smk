@@ -4,13 +4,13 @@ rule fetch:
         upstream("fetch"),
     output:
         job_log("fetch"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=1000,
         runtime=240,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END
 
@@ -21,13 +21,13 @@ rule prepare:
         upstream("prepare"),
     output:
         job_log("prepare"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=2000,
         runtime=60,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END
 
@@ -38,13 +38,13 @@ rule features:
         upstream("features"),
     output:
         job_log("features"),
-    params:
-        runner=runner,
     threads: max(CONFIG.threads, 2)
     resources:
         mem_mb=3000,
         runtime=120,
         gpu=GPUS,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END
 
@@ -55,12 +55,12 @@ rule noise:
         upstream("noise"),
     output:
         job_log("noise"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=1000,
         runtime=20,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END

@@ -4,13 +4,13 @@ rule train:
         upstream("train"),
     output:
         job_log("train"),
-    params:
-        runner=runner,
     threads: CONFIG.threads
     resources:
         mem_mb=16000 if CONFIG.backbone.finetune else 3000,
         runtime=1440 if CONFIG.backbone.finetune else 240,
         gpu=GPUS,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END
 
@@ -21,12 +21,12 @@ rule external:
         upstream("external"),
     output:
         job_log("external"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=1000,
         runtime=20,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN_TO_THE_END

@@ -4,12 +4,12 @@ rule report:
         upstream("report"),
     output:
         job_log("report"),
-    params:
-        runner=runner,
     threads: 1
     resources:
         mem_mb=2000,
         runtime=30,
         gpu=0,
+    params:
+        runner=runner,
     shell:
         RUN
