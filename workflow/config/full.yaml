@@ -22,9 +22,8 @@ sweep_training: {steps: 300, width: 64}
 schedules:
   - {methods: [common], training: {learning_rate: 0.004}}
   - {methods: [infonce], training: {learning_rate: 0.0014}}
-  - {methods: [asar], experiments: [accuracy], training: {learning_rate: 0.004}}
-  # BBGM's winner, 0.004 at width 64, diverges at width 256. This is that rate over the ratio of the widths.
-  - {methods: [bbgm], experiments: [accuracy], training: {learning_rate: 0.001}}
+  # Their winner, 0.004 at width 64, is unstable at width 256. This is that rate over the ratio of the widths.
+  - {methods: [bbgm, asar], experiments: [accuracy], training: {learning_rate: 0.001}}
   - {methods: [bbgm], experiments: [noise, beta, ablation], training: {learning_rate: 0.0005}}
   - {methods: [asar], experiments: [noise, beta, ablation], options: {point_bound: 4}}
   - {methods: [otgm], experiments: [noise, beta, ablation], options: {beta: 0.6}}
