@@ -16,7 +16,8 @@ def triangulate(points: np.ndarray) -> np.ndarray:
     Fewer than three points, or collinear ones, give the complete graph. A repeated point gets the
     neighbours of its twin. Points are sorted first, so that ties never depend on the order given.
     """
-    distinct, place = np.unique(points.astype(np.float32).view(np.complex64).ravel(), return_inverse=True)
+    as_complex = np.ascontiguousarray(points, np.float32).view(np.complex64).ravel()
+    distinct, place = np.unique(as_complex, return_inverse=True)
     adjacent = _adjacency(distinct.tobytes())[place][:, place]
     np.fill_diagonal(adjacent, False)
     return np.stack(adjacent.nonzero())

@@ -32,6 +32,11 @@ def test_a_repeated_point_has_its_twins_neighbours():
     assert {j for i, j in edges if i == 0} - {5} == {j for i, j in edges if i == 5} - {0} != set()
 
 
+def test_points_in_column_order_as_pandas_gives_them():
+    points = np.random.default_rng(0).uniform(0, 256, (6, 2))
+    assert np.array_equal(triangulate(np.asfortranarray(points)), triangulate(points))
+
+
 def test_a_grid_is_triangulated_the_same_in_any_order():
     grid = np.array([[x, y] for x in range(4) for y in range(4)]) * 10
     order = np.random.default_rng(0).permutation(16)

@@ -9,15 +9,26 @@ import pytest
 from made_up import make_willow
 from suite import command, config_file, run_here, small
 
-# Python imports this in every process of the call. It kills them all just before a chosen file would appear.
-KILLER = """
-import fnmatch, os, signal, sys
+STAGES = ("fetch", "prepare", "features", "noise", "train", "predict", "score")
+MOMENTS = [
+    "*/data/WILLOW-ObjectClass",
+    *(f"*/runs/{stage}/*/run.json" for stage in STAGES),
+    "*/checkpoint.pt",
+    "*/report.html",
+]
+# Python imports this in every process of a call. Once for each moment, it kills them all just before that file
+# would appear; for the checkpoint, before the eighth.
+KILLER = f"""
+import fnmatch, os, pathlib, signal, sys
 
 def watch(event, arguments, seen=[]):
-    if event == "os.rename" and fnmatch.fnmatch(str(arguments[1]), os.environ["KILL_AT"]):
-        seen.append(1)
-        if len(seen) == int(os.environ["KILL_COUNT"]):
-            os.killpg(0, signal.SIGKILL)
+    for number, moment in enumerate({MOMENTS} if event == "os.rename" else []):
+        mark = pathlib.Path(__file__).with_name(f"killed-{{number}}")
+        if fnmatch.fnmatch(str(arguments[1]), moment) and not mark.exists():
+            seen.append(moment)
+            if seen.count(moment) == (8 if "checkpoint" in moment else 1):
+                mark.touch()
+                os.killpg(0, signal.SIGKILL)
 
 sys.addaudithook(watch)
 """
@@ -53,19 +64,12 @@ def data(undisturbed, tmp_path):
 def test_sigkill_during_each_stage(undisturbed, data, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(KILLER)
     config = config_file(tmp_path, layer_for("out", data))
-    moments = [("*/data/WILLOW-ObjectClass", 1)]
-    moments += [(f"*/runs/{stage}/*/run.json", 1) for stage in ("fetch", "prepare", "features")]
-    moments += [
-        ("*/checkpoint.pt", 8),
-        *((f"*/runs/{stage}/*/run.json", 1) for stage in ("train", "predict", "score")),
-    ]
-    moments.insert(3, ("*/runs/noise/*/run.json", 1))
-    for pattern, count in [*moments, ("*/report.html", 1)]:
-        env = {"PYTHONPATH": str(tmp_path), "KILL_AT": pattern, "KILL_COUNT": str(count)}
+    for _ in MOMENTS:
+        env = {"PYTHONPATH": str(tmp_path)}
         killed = command(
             "run", "--config", config, "--cores", 1, cwd=tmp_path, env=env, start_new_session=True
         )
-        assert killed.returncode == -signal.SIGKILL, (pattern, killed.stderr)
+        assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert command("run", "--config", config, cwd=tmp_path).returncode == 0
     assert outcome(tmp_path / "out") == outcome(undisturbed / "out")
     assert any("Resuming after step 7" in log.read_text() for log in tmp_path.glob("out/logs/*/train/*.log"))

@@ -1,10 +1,12 @@
 """`otgm check` fails on real damage to the code, and passes with another thread count."""
 
-import shutil
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from suite import run_here, small
 
 from otgm import transport
@@ -15,16 +17,33 @@ from otgm.nn import contrastive
 from otgm.nn.spline import SplineConv
 
 
-def gate_layer(out, seeds):
-    settings = {"seeds": seeds, "select": {"datasets": ["warps"]}, "training": {"steps": 80, "width": 32}}
-    layer = small(out, methods=["otgm"], **settings)
+def shapes_table(folder):
+    """Pictures of noise under one shape, so that only a trained spline layer can tell the keypoints apart."""
+    random, rows = np.random.default_rng(0), []
+    shape = random.uniform(8, 56, (7, 2))
+    for number in range(60):
+        Image.fromarray(random.integers(256, size=(64, 64, 3), dtype=np.uint8)).save(folder / f"{number}.png")
+        points = enumerate(shape + random.uniform(-1, 1, shape.shape))
+        rows += [
+            (f"{number}.png", "shape", "test" if number < 15 else "train", name, *xy) for name, xy in points
+        ]
+    pd.DataFrame(rows, columns=["image", "category", "split", "keypoint", "x", "y"]).to_csv(
+        folder / "table.csv"
+    )
+
+
+def gate_layer(out, healthy):
+    layer = small(
+        out, healthy / "table.csv", ["otgm"], seeds=[0, 1, 2], training={"steps": 60, "learning_rate": 0.01}
+    )
     return layer | {"methods": {"otgm": {"options": {"decode_with_plan": True}}}}
 
 
 @pytest.fixture(scope="module")
 def healthy(tmp_path_factory):
     out = tmp_path_factory.mktemp("healthy")
-    run_here(gate_layer(out, [0, 1, 2]), report=True)
+    shapes_table(out)
+    run_here(gate_layer(out, out), report=True)
     assert main(["check", str(out), "--reference", str(out / "reference.csv"), "--update"]) == 0
     return out
 
@@ -32,10 +51,8 @@ def healthy(tmp_path_factory):
 @pytest.fixture
 def gate(healthy, tmp_path):
     def exit_status():
-        for stage in ("prepare", "features"):
-            shutil.copytree(healthy / "runs" / stage, tmp_path / "runs" / stage)
         loading._module.cache_clear()  # so that the method imports what is patched
-        plan = run_here(gate_layer(tmp_path, [0, 1, 2]), report=True)
+        plan = run_here(gate_layer(tmp_path, healthy), report=True)
         assert not any(map(plan.runs.problem, plan.report.inputs.values()))
         return main(["check", str(tmp_path), "--reference", str(healthy / "reference.csv")])
 
