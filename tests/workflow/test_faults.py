@@ -16,8 +16,8 @@ MOMENTS = [
     "*/checkpoint.pt",
     "*/report.html",
 ]
-# Python imports this in every process of a call. Once for each moment, it kills them all just before that file
-# would appear; for the checkpoint, before the eighth.
+# Python imports this in every process of a call. Once for each moment, it kills them all just before that
+# file would appear; for the checkpoint, before the eighth.
 KILLER = f"""
 import fnmatch, os, pathlib, signal, sys
 
