@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,14 @@ from otgm.plan.plan import Plan
 from otgm.plan.schema import Config
 
 
+def _working_folder(out: Path, dry_run: bool) -> AbstractContextManager[str]:
+    """For the resolved config and Snakemake's own logs. Cluster workers read it, so it lies in `out`."""
+    if dry_run:
+        return tempfile.TemporaryDirectory()
+    (out / "logs").mkdir(parents=True, exist_ok=True)
+    return nullcontext(tempfile.mkdtemp(prefix="snakemake-", dir=out / "logs"))
+
+
 def run_workflow(config: Config, cores: int | None, dry_run: bool, extra: list[str]) -> int:
     """Returns the exit status. `extra` goes to Snakemake; `--profile slurm` means the shipped profile."""
     plan = Plan(config)
@@ -21,10 +30,7 @@ def run_workflow(config: Config, cores: int | None, dry_run: bool, extra: list[s
         return 0 if dry_run else print_outcome(config.out)
     if "--profile" in extra[:-1] and extra[place := extra.index("--profile") + 1] == "slurm":
         extra[place] = str(BUNDLE / "workflow" / "profiles" / "slurm")
-    if not dry_run:
-        config.out.mkdir(parents=True, exist_ok=True)
-    # Cluster workers read the config too, so it lies with the results. Snakemake keeps its state beside it.
-    with tempfile.TemporaryDirectory(prefix=".snakemake-", dir=None if dry_run else config.out) as folder:
+    with _working_folder(config.out, dry_run) as folder:
         resolved = Path(folder, "config.yaml")
         resolved.write_text(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False), encoding="utf-8")
         command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(BUNDLE / "Snakefile")]
