@@ -20,13 +20,12 @@ from otgm.plan.plan import Plan
 from otgm.runs import read_record
 from otgm.stages.runner import run_steps
 
-STEPS = 5
-CASES = [  # method, images, keypoints, test pairs
-    ("otgm", 160, 20, 100),
-    ("otgm", 1600, 20, 100),
-    ("otgm", 160, 20, 1000),
-    ("otgm", 160, 200, 100),
-    *((method, 16, 200, 8) for method in ("otgm-trust", "common", "bbgm", "asar")),
+CASES = [  # method, images, keypoints, test pairs, training steps
+    ("otgm", 160, 20, 100, 20),
+    ("otgm", 1600, 20, 100, 20),
+    ("otgm", 160, 20, 1000, 20),
+    ("otgm", 160, 200, 100, 5),
+    *((method, 16, 200, 2, 1) for method in ("otgm-trust", "common", "bbgm", "asar")),
 ]
 
 
@@ -44,8 +43,8 @@ def _write_table(folder: Path, images: int, keypoints: int) -> Path:
     return folder / "table.csv"
 
 
-def _measure(case: tuple[str, int, int, int]) -> dict[str, object]:
-    method, images, keypoints, pairs = case
+def _measure(case: tuple[str, int, int, int, int]) -> dict[str, object]:
+    method, images, keypoints, pairs, training_steps = case
     with tempfile.TemporaryDirectory() as folder:
         layer = {
             "out": folder,
@@ -55,16 +54,16 @@ def _measure(case: tuple[str, int, int, int]) -> dict[str, object]:
             "select": {"datasets": ["made-up"], "methods": [method], "experiments": ["accuracy"]},
             "seeds": [0],
             "backbone": {"name": "tiny"},
-            "training": {"steps": STEPS},
+            "training": {"steps": training_steps},
         }
         plan = Plan(load_config([layer]))
         steps = [step for job in plan.jobs[:-1] for step in job.steps]
         run_steps(steps, plan.runs)
         records = {step.stage: read_record(step.folder) for step in steps}
-    return dict(zip(("method", "images", "keypoints", "pairs"), case, strict=True)) | {
+    return dict(zip(("method", "images", "keypoints", "pairs", "steps"), case, strict=True)) | {
         "prepare_s": records["prepare"]["seconds"],
         "features_s": records["features"]["seconds"],
-        "step_s": records["train"]["facts"]["training_seconds"] / STEPS,
+        "step_s": records["train"]["facts"]["training_seconds"] / training_steps,
         "predict_s": pairs / records["predict"]["facts"]["pairs_per_second"],
         "peak_mb": records["score"]["peak_memory_mb"],
     }
