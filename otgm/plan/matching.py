@@ -77,8 +77,8 @@ def _settings(config: Config, dataset: str, trial: Trial) -> tuple[dict[str, Any
     for schedule in config.schedules:
         if (
             set(lineage) & set(schedule.methods)
-            and dataset in (schedule.datasets or [dataset])
-            and trial.experiment in (schedule.experiments or [trial.experiment])
+            and (not schedule.datasets or dataset in schedule.datasets)
+            and (not schedule.experiments or trial.experiment in schedule.experiments)
         ):
             training |= schedule.training.model_dump(exclude_none=True)
             options |= schedule.options
