@@ -6,7 +6,7 @@ include: "workflow/rules/common.smk"
 
 rule all:
     input:
-        [log_of(job.id) for job in PLAN.jobs[-1:]],
+        log_of(PLAN.jobs[-1].id) if PLAN.jobs else CONFIG.out / "report.html",
 
 
 include: "workflow/rules/data.smk"
