@@ -12,7 +12,8 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from otgm.data.matrices import load_coil, load_mnist
+from otgm.datasets import coil, mnist
+from otgm.datasets.raw import Raw
 from otgm.gwdr.affinities import heat_affinity, principal_components
 
 METRICS = ("euclidean", "cosine", "hellinger")
@@ -31,9 +32,9 @@ def stability(points: np.ndarray, clusters: int, neighbours: int, decay: float) 
 
 def main(data_dir: Path) -> None:
     sets = [
-        (load_mnist(data_dir / "mnist").data, 10),
-        (load_mnist(data_dir / "fashion-mnist").data, 10),
-        (load_coil(data_dir / "coil-20-proc").data, 20),
+        (mnist.load(Raw(data_dir / "mnist")).data, 10),
+        (mnist.load(Raw(data_dir / "fashion-mnist")).data, 10),
+        (coil.load(Raw(data_dir / "coil-20-proc")).data, 20),
     ]
     print("metric,neighbours,decay,mnist,fashion-mnist,coil-20,mean")
     for metric in METRICS:

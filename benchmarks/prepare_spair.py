@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from otgm.stages import prepare
-from otgm.step import Step
-from otgm.storage import write_json
+from otgm.store.files import write_json
+from otgm.store.steps import Step
 
 CLASSES = [letter * 3 for letter in "abcdefghijklmnopqr"]
 SPLITS = {"trn": (55, 53_340), "val": (18, 5_384), "test": (27, 12_234)}  # images a class, and pairs in all

@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from otgm.plan.config import load_config
+from otgm.config.loading import load_config
 from otgm.plan.plan import Plan
-from otgm.runs import read_record
 from otgm.stages.runner import run_steps
+from otgm.store.runs import read_record
 
 CASES = [  # method, images, keypoints, test pairs, training steps
     ("otgm", 160, 20, 100, 20),

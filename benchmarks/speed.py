@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
-from otgm.storage import write_text
+from otgm.store.files import write_text
 
 FAMILIES = ["spline", "fgw", "qap", "srgw"]
 COLUMNS = ["case", "peer", "ours_s", "peer_s", "speedup", "ours_quality", "peer_quality"]

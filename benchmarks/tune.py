@@ -14,8 +14,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 import pandas as pd
 
-from otgm.plan.config import load_config
-from otgm.plan.layers import read_layer
+from otgm.config.layers import read_layer
+from otgm.config.loading import load_config
 from otgm.plan.plan import Plan
 from otgm.stages.runner import run_steps
 

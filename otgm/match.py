@@ -10,16 +10,16 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from otgm.api import PairBatch
+from otgm.config.loading import METHOD_SOURCES, known
+from otgm.config.schema import BACKBONE_TITLES
 from otgm.data.images import crop_to_frame, open_rgb
 from otgm.errors import OtgmError
-from otgm.frame import MAX_KEYPOINTS
-from otgm.methods.loading import checked_prediction
+from otgm.methods.plugin import checked_prediction
 from otgm.nn.backbones import load_backbone, standardise
+from otgm.nn.frame import MAX_KEYPOINTS
 from otgm.nn.graphs import build_graphs
-from otgm.plan.config import METHOD_SOURCES, known
-from otgm.plan.schema import BACKBONE_TITLES
-from otgm.runs import RECORD, read_record
 from otgm.stages.models import WEIGHTS, assemble_matcher
+from otgm.store.runs import RECORD, read_record
 
 __all__ = ["find_run", "match_images"]
 

@@ -11,8 +11,8 @@ from otgm.api import FeatureMaps, Matcher, PairBatch
 from otgm.data.batches import ImageStore, TrainingBatches, annotations
 from otgm.data.prepared import TrainingSet
 from otgm.errors import OtgmError
-from otgm.frame import FRAME
-from otgm.methods.loading import checked_prediction
+from otgm.methods.plugin import checked_prediction
+from otgm.nn.frame import FRAME
 from otgm.stages.models import new_matcher
 from otgm.stages.train import Trainer
 

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from otgm.step import Step
+from otgm.store.steps import Step
 
 
 def run_stage(stage, folder, options=None, inputs=None, **context):

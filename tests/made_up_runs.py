@@ -7,8 +7,8 @@ import pandas as pd
 
 from otgm.data.prepared import DIFFICULTIES, FrozenPairs
 from otgm.stages import report
-from otgm.step import Step
-from otgm.storage import value_hash, write_json
+from otgm.store.files import value_hash, write_json
+from otgm.store.steps import Step
 
 KEYPOINTS = 6
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from otgm.plan.config import load_config
-from otgm.plan.layers import as_layer, merged
+from otgm.config.layers import as_layer, merged
+from otgm.config.loading import load_config
 from otgm.plan.plan import Plan
 from otgm.stages.runner import run_steps
 

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from otgm.data.prepared import FrozenPairs, TrainingSet, write_csv
 from otgm.data.user_csv import parse_numbers, read_table
 from otgm.errors import OtgmError
-from otgm.escaping import csv_text
-from otgm.storage import read_json, write_json
+from otgm.store.escaping import csv_text
+from otgm.store.files import read_json, write_json
 
 COLUMNS = ("dataset", "pairs_hash", "pair", "source", "target")
 UNMATCHED = -1

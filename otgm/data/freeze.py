@@ -14,8 +14,8 @@ from otgm.data.images import crop_to_frame
 from otgm.data.pairs import choose_pairs, deformation, seeded, terciles, validation_objects
 from otgm.data.prepared import DIFFICULTIES, FrozenPairs, TrainingSet, write_csv
 from otgm.errors import OtgmError
-from otgm.frame import FRAME, MAX_KEYPOINTS
-from otgm.storage import FORMAT_VERSION, replacing, write_json
+from otgm.nn.frame import FRAME, MAX_KEYPOINTS
+from otgm.store.files import FORMAT_VERSION, replacing, write_json
 
 GROUP_NAMES = ("all", *DIFFICULTIES)
 

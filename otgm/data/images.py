@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from otgm.errors import OtgmError
-from otgm.frame import FRAME
+from otgm.nn.frame import FRAME
 
 Box = tuple[float, float, float, float]  # x_min, y_min, x_max, y_max
 

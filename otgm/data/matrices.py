@@ -1,17 +1,12 @@
-"""Data matrices for clustering: the published image sets, scikit-learn's digits, and their stored form."""
+"""A data matrix for clustering, and its stored form."""
 
-import gzip
-import re
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from otgm.data.images import open_rgb
-from otgm.errors import OtgmError
-from otgm.storage import FORMAT_VERSION
+from otgm.store.files import FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -37,38 +32,3 @@ class Matrix:
     def load(cls, path: Path) -> Self:
         with np.load(path) as arrays:
             return cls(arrays["values"], arrays.get("labels"), float(arrays["full_scale"]))
-
-
-def load_digits() -> Matrix:
-    from sklearn import datasets  # a second's import, which the other sets don't need
-
-    digits = datasets.load_digits()
-    return Matrix(digits.images.astype(np.uint8), digits.target, full_scale=16)
-
-
-def _read_idx(path: Path, axes: int) -> np.ndarray:
-    try:
-        content = gzip.decompress(path.read_bytes())
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * axes).reshape(
-            np.frombuffer(content, ">u4", axes, 4)
-        )
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise OtgmError(f"{path} cannot be read as a gzipped IDX file ({error}). Replace the file.") from None
-
-
-def load_mnist(folder: Path) -> Matrix:
-    """The test split of MNIST or Fashion-MNIST."""
-    images = _read_idx(folder / "t10k-images-idx3-ubyte.gz", axes=3)
-    labels = _read_idx(folder / "t10k-labels-idx1-ubyte.gz", axes=1)
-    if len(images) != len(labels):
-        raise OtgmError(f"{folder} holds {len(images)} images but {len(labels)} labels. Replace its files.")
-    return Matrix(images, labels.astype(int), full_scale=255)
-
-
-def load_coil(folder: Path) -> Matrix:
-    names = (re.fullmatch(r"obj(\d+)__(\d+)\.png", path.name) for path in folder.glob("*.png"))
-    views = sorted((int(name[1]), int(name[2]), name[0]) for name in names if name)
-    images = [np.asarray(open_rgb(folder / name).convert("L")) for _, _, name in views]
-    if len({image.shape for image in images}) != 1:
-        raise OtgmError(f"{folder} must hold images of one size, named like obj1__0.png.")
-    return Matrix(np.stack(images), np.array([label for label, _, _ in views]), full_scale=255)

@@ -22,7 +22,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from otgm.storage import replacing
+from otgm.store.files import replacing
 
 DIFFICULTIES = ("easy", "medium", "hard")
 

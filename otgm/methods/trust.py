@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from otgm.api import Annotations, FeatureMaps, Images
-from otgm.frame import FRAME
 from otgm.nn.encoder import sample_maps
+from otgm.nn.frame import FRAME
 from otgm.transport import cosine_cost, fused_gromov_wasserstein
 
 PARTNERS = 24  # other objects that judge each object

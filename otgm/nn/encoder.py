@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from otgm.api import FeatureMaps, Images, PairBatch
-from otgm.frame import FRAME
 from otgm.nn.denoiser import EdgeDenoiser
+from otgm.nn.frame import FRAME
 from otgm.nn.spline import SplineBasis, SplineConv
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from otgm.escaping import file_name
+from otgm.config.schema import CLUSTERING_METHODS
 from otgm.plan.matching import Cell
-from otgm.plan.schema import CLUSTERING_METHODS
 from otgm.plan.steps import Steps, has_keypoints
+from otgm.store.escaping import file_name
 
 
 def clustering_cells(steps: Steps) -> Iterator[Cell]:

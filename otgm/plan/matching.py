@@ -7,14 +7,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from otgm.config.loading import known, source_file
+from otgm.config.schema import BACKBONE_TITLES, Config
 from otgm.errors import OtgmError
-from otgm.escaping import file_name
-from otgm.plan.config import known, source_file
-from otgm.plan.schema import BACKBONE_TITLES, Config
 from otgm.plan.steps import Steps, has_keypoints
-from otgm.sources import COMPUTED, declared_options
-from otgm.step import Step
-from otgm.storage import value_hash
+from otgm.store.code import COMPUTED, declared_options
+from otgm.store.escaping import file_name
+from otgm.store.files import value_hash
+from otgm.store.steps import Step
 
 Cell = tuple[dict[str, Any], dict[str, Step]]  # what the tables call it, and its steps by role
 

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from otgm.runs import RECORD
-from otgm.storage import read_json
+from otgm.store.files import read_json
+from otgm.store.runs import RECORD
 
 
 def print_outcome(out: Path) -> int:

@@ -3,15 +3,15 @@
 import shutil
 from pathlib import Path
 
+from otgm.config.schema import Config
 from otgm.errors import OtgmError
 from otgm.plan.clustering import clustering_cells
 from otgm.plan.matching import Cell, matching_cells
-from otgm.plan.schema import Config
 from otgm.plan.steps import Job, Steps
-from otgm.runs import Runs
-from otgm.sources import code_hashes
-from otgm.step import Step
-from otgm.storage import write_json
+from otgm.store.code import code_hashes
+from otgm.store.files import write_json
+from otgm.store.runs import Runs
+from otgm.store.steps import Step
 
 
 class Plan:

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from otgm.escaping import file_name
-from otgm.plan.config import USER_CACHE
-from otgm.plan.schema import KEYPOINT_SETS, Config
-from otgm.sources import code_hashes
-from otgm.step import Step
-from otgm.storage import value_hash
+from otgm.config.loading import USER_CACHE
+from otgm.config.schema import KEYPOINT_SETS, Config
+from otgm.store.code import code_hashes
+from otgm.store.escaping import file_name
+from otgm.store.files import value_hash
+from otgm.store.steps import Step
 
 
 @dataclass

@@ -7,19 +7,19 @@ import matplotlib
 import pandas as pd
 
 from otgm.errors import OtgmError
-from otgm.reporting.accuracy_tables import accuracy_tables
-from otgm.reporting.cells import MANIFEST, Cell, Manifest, grouped
-from otgm.reporting.clustering_tables import clustering_exhibits
-from otgm.reporting.diagnostics import diagnostic_exhibits
-from otgm.reporting.formats import FORMATS
-from otgm.reporting.long_form import clustering_csv, clustering_scores, matching_csv
-from otgm.reporting.page import render_page
-from otgm.reporting.pictures import STYLE, Picture
-from otgm.reporting.running_time import running_time_tables
-from otgm.reporting.scores import Result, load_results
-from otgm.reporting.sweeps import ablation_tables, beta_tables, noise_exhibits
-from otgm.reporting.table import Table
-from otgm.storage import replacing
+from otgm.evaluation.long_form import clustering_csv, clustering_scores, matching_csv
+from otgm.evaluation.results import Result, load_results
+from otgm.reporting.exhibits.accuracy_tables import accuracy_tables
+from otgm.reporting.exhibits.clustering_tables import clustering_exhibits
+from otgm.reporting.exhibits.diagnostics import diagnostic_exhibits
+from otgm.reporting.exhibits.running_time import running_time_tables
+from otgm.reporting.exhibits.sweeps import ablation_tables, beta_tables, noise_exhibits
+from otgm.reporting.exhibits.table import Table
+from otgm.reporting.rendering.formats import FORMATS
+from otgm.reporting.rendering.page import render_page
+from otgm.reporting.rendering.pictures import STYLE, Picture
+from otgm.store.cells import MANIFEST, Cell, Manifest, grouped
+from otgm.store.files import replacing
 
 
 def _sections(

@@ -20,8 +20,8 @@ from otgm.errors import OtgmError
 from otgm.gwdr.experiments import CLUSTERINGS, REDUCTIONS, Study
 from otgm.gwdr.fitting import require_plan_size
 from otgm.gwdr.scores import cluster_scores, prototype_scores
-from otgm.step import Step
-from otgm.storage import FORMAT_VERSION, file_hash, write_text
+from otgm.store.files import FORMAT_VERSION, file_hash, write_text
+from otgm.store.steps import Step
 
 Outcome = tuple[str, int, np.ndarray, dict[str, float]]  # affinity, n, labels, scores
 

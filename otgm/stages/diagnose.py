@@ -9,7 +9,7 @@ from otgm.api import Matcher
 from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_batches
 from otgm.data.prepared import FrozenPairs
 from otgm.stages.models import image_store, new_matcher, noisy_training_set, trained_matcher
-from otgm.step import Step
+from otgm.store.steps import Step
 
 TRAINING_PAIRS = 200
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from otgm.data.exchange import read_matchings
-from otgm.step import Step
-from otgm.storage import replacing
+from otgm.store.files import replacing
+from otgm.store.steps import Step
 
 
 def run(step: Step) -> None:

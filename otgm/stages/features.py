@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from otgm.nn.backbones import load_backbone, standardise
 from otgm.nn.device import choose_device
-from otgm.step import Step
+from otgm.store.steps import Step
 
 CROPS_AT_ONCE = 8
 

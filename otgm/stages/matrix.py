@@ -1,11 +1,14 @@
 """Raw files to a data matrix and its labels, in `matrix.npz`."""
 
+from importlib import import_module
 from pathlib import Path
 
-from otgm.data.matrices import Matrix, load_coil, load_digits, load_mnist
-from otgm.data.user_matrix import load_user_matrix
-from otgm.step import Step
-from otgm.storage import FORMAT_VERSION, read_json, write_json
+from otgm.data.matrices import Matrix
+from otgm.datasets.catalogue import loader_of
+from otgm.datasets.raw import Raw
+from otgm.datasets.user_matrix import load_user_matrix
+from otgm.store.files import FORMAT_VERSION, read_json, write_json
+from otgm.store.steps import Step
 
 
 def run(step: Step) -> dict:
@@ -21,11 +24,11 @@ def run(step: Step) -> dict:
 def _load(step: Step) -> Matrix:
     kind = step.options["kind"]
     if kind == "digits":
-        return load_digits()
+        return import_module(loader_of(kind)).load(Raw())
     if kind == "matrix":
         paths = [Path(step.context[key]) for key in ("matrix", "labels") if step.context.get(key)]
         step.watched += paths
         return load_user_matrix(*paths)
     folder = Path(read_json(step.inputs["fetch"] / "location.json")["folder"])
     step.watched.append(folder)
-    return {"mnist": load_mnist, "fashion-mnist": load_mnist, "coil-20": load_coil}[kind](folder)
+    return import_module(loader_of(kind)).load(Raw(folder))

@@ -11,11 +11,11 @@ from safetensors.torch import load_file
 from otgm.api import FeatureMaps, Matcher
 from otgm.data.batches import ImageStore, cached_maps
 from otgm.data.prepared import TrainingSet
-from otgm.methods.loading import build_matcher
+from otgm.methods.plugin import build_matcher
 from otgm.nn.backbones import Backbone, load_backbone
 from otgm.nn.device import choose_device
 from otgm.nn.encoder import Encoder
-from otgm.step import Step
+from otgm.store.steps import Step
 
 WEIGHTS = "weights.safetensors"
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from otgm.data.noise import corrupt
+from otgm.data.corruption import corrupt
 from otgm.data.prepared import TrainingSet
-from otgm.step import Step
-from otgm.storage import replacing
+from otgm.store.files import replacing
+from otgm.store.steps import Step
 
 
 def run(step: Step) -> dict:

@@ -8,9 +8,9 @@ import torch
 
 from otgm.data.batches import frozen_batches
 from otgm.data.prepared import FrozenPairs
-from otgm.methods.loading import checked_prediction
+from otgm.methods.plugin import checked_prediction
 from otgm.stages.models import image_store, trained_matcher
-from otgm.step import Step
+from otgm.store.steps import Step
 
 
 @torch.no_grad()

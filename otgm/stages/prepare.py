@@ -1,13 +1,15 @@
 """Raw files to crops, training annotations and frozen test pairs."""
 
+from importlib import import_module
 from pathlib import Path
 
-from otgm.data import cub, spair, voc, warps, willow
 from otgm.data.collection import PROTOCOLS, Collection, Protocol
 from otgm.data.freeze import freeze
+from otgm.datasets.catalogue import loader_of
+from otgm.datasets.raw import Raw
 from otgm.errors import OtgmError
-from otgm.step import Step
-from otgm.storage import read_json
+from otgm.store.files import read_json
+from otgm.store.steps import Step
 
 
 def run(step: Step) -> dict:
@@ -21,29 +23,12 @@ def run(step: Step) -> dict:
 
 
 def _load(step: Step, protocol: Protocol) -> Collection:
-    kind = step.options["kind"]
-    if kind == "warps":
-        return warps.load()
-    if kind == "table":
-        return _load_table(step)
-    folder = Path(read_json(step.inputs["fetch"] / "location.json")["folder"])
-    step.watched.append(folder)
-    collection = {
-        "willow": lambda: willow.load(folder, protocol),
-        "cub": lambda: cub.load(folder),
-        "spair71k": lambda: spair.load(folder, protocol, step.options["layout"]),
-        "voc": lambda: voc.load(folder, protocol),
-    }[kind]()
-    if not collection.objects:
-        raise OtgmError(f"{folder} holds no usable annotated images in the published layout of {kind}.")
-    return collection
-
-
-def _load_table(step: Step) -> Collection:
-    from otgm.data import table  # only this loader needs pandas
-
-    path = Path(step.context["table"]).absolute()
-    step.watched.append(path)
-    collection = table.load(path)
-    step.watched += sorted({path.parent / item.image for item in collection.objects})
+    kind, path = step.options["kind"], Path(step.context["table"] or "").absolute()
+    if "fetch" in step.inputs:
+        step.watched.append(path := Path(read_json(step.inputs["fetch"] / "location.json")["folder"]))
+    collection = import_module(loader_of(kind)).load(
+        Raw(path, protocol, step.options["layout"], step.watched.append)
+    )
+    if not collection.objects and "fetch" in step.inputs:
+        raise OtgmError(f"{path} holds no usable annotated images in the published layout of {kind}.")
     return collection

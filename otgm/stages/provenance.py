@@ -10,7 +10,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from otgm.bundle import BUNDLE
+from otgm.store.shipped import BUNDLE
 
 LIBRARIES = ("otgm", "torch", "transformers", "numpy", "scipy", "numba", "scikit-learn", "pot", "snakemake")
 

@@ -1,10 +1,10 @@
 """Write the result files, tables, figures and page of a results folder, which is this step's folder."""
 
 from otgm.reporting.build import write_report
-from otgm.reporting.cells import Cell
-from otgm.reporting.page import TEMPLATE
-from otgm.reporting.published import CLUSTERING_FILE, MATCHING_FILE
-from otgm.step import Step
+from otgm.reporting.exhibits.published import CLUSTERING_FILE, MATCHING_FILE
+from otgm.reporting.rendering.page import TEMPLATE
+from otgm.store.cells import Cell
+from otgm.store.steps import Step
 
 
 def run(step: Step) -> dict[str, list[str]]:

@@ -17,11 +17,11 @@ from typing import Any
 from filelock import FileLock
 
 from otgm.errors import OtgmError
-from otgm.runs import PROBLEM, RECORD, Runs, describe_file, fingerprint
-from otgm.sources import code_hashes
 from otgm.stages.provenance import provenance
-from otgm.step import Step, steps_from_json
-from otgm.storage import FORMAT_VERSION, read_json, write_json, write_text
+from otgm.store.code import code_hashes
+from otgm.store.files import FORMAT_VERSION, read_json, write_json, write_text
+from otgm.store.runs import PROBLEM, RECORD, Runs, describe_file, fingerprint
+from otgm.store.steps import Step, steps_from_json
 
 STARTED = ".started"
 TRACEBACK = "error.log"

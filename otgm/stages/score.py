@@ -4,8 +4,8 @@ import numpy as np
 
 from otgm.data.prepared import FrozenPairs
 from otgm.errors import OtgmError
-from otgm.step import Step
-from otgm.storage import write_text
+from otgm.store.files import write_text
+from otgm.store.steps import Step
 
 
 def run(step: Step) -> dict:

@@ -14,8 +14,8 @@ from otgm.api import Matcher
 from otgm.data.batches import TrainingBatches, annotations
 from otgm.errors import OtgmError
 from otgm.stages.models import WEIGHTS, image_store, new_matcher, noisy_training_set
-from otgm.step import Step
-from otgm.storage import FORMAT_VERSION, replacing, write_text
+from otgm.store.files import FORMAT_VERSION, replacing, write_text
+from otgm.store.steps import Step
 
 
 class Trainer:

@@ -1,21 +1,31 @@
 import hashlib
 import io
 import socket
+import sys
 import tarfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 from data_steps import fetch
 
-from otgm.data import download
-from otgm.data.sources import SOURCES, Remote, Source
+from otgm.datasets import download
+from otgm.datasets.catalogue import DATASETS, BuiltIn
+from otgm.datasets.sources import Remote, Source
 from otgm.errors import OtgmError
-from otgm.storage import read_json
+from otgm.store.files import read_json
 
 FILES = {"Toy/a.txt": b"first", "Toy/b.txt": b"second"}
+SOURCES = {name: import_module(entry.module).SOURCE for name, entry in DATASETS.items() if not entry.embedded}
+
+
+def build_in(monkeypatch, source):
+    monkeypatch.setitem(sys.modules, "toy", SimpleNamespace(SOURCE=source))
+    monkeypatch.setitem(DATASETS, "toy", BuiltIn("toy"))
 
 
 def packed(name, files=FILES):
@@ -75,7 +85,7 @@ def server(monkeypatch):
 
 @pytest.fixture(params=["toy.zip", "toy.tgz"])
 def archive(request, monkeypatch):
-    monkeypatch.setitem(SOURCES, "toy", Source("Toy", (Remote(request.param, ()),), {"*.txt": 2}))
+    build_in(monkeypatch, Source("Toy", (Remote(request.param, ()),), {"*.txt": 2}))
     return request.param
 
 
@@ -124,7 +134,7 @@ def test_a_wrong_checksum_is_refused_and_whole_downloads_are_kept(tmp_path, serv
     files = tuple(
         Remote(name, (), f"md5:{hashlib.md5(name.encode()).hexdigest()}") for name in ("x.gz", "y.gz")
     )
-    monkeypatch.setitem(SOURCES, "toy", Source("Toy", files))
+    build_in(monkeypatch, Source("Toy", files))
     server.files = {"x.gz": b"x.gz", "y.gz": b"tampered"}
     with pytest.raises(OtgmError, match=r"y\.gz.*does not match.*Put x\.gz.* in .*Toy\.$"):
         fetched(tmp_path, server.at("good"))

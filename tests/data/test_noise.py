@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from data_steps import run_stage
 
-from otgm.data.noise import corrupt
+from otgm.data.corruption import corrupt
 from otgm.data.prepared import TrainingSet
 from otgm.errors import OtgmError
-from otgm.frame import FRAME
+from otgm.nn.frame import FRAME
 
 
 def training_set(size, count=600):

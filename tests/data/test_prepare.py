@@ -13,7 +13,7 @@ from otgm.data.collection import THINKMATCH, Annotated, Collection
 from otgm.data.images import crop_to_frame, open_rgb
 from otgm.data.prepared import FrozenPairs, TrainingSet
 from otgm.errors import OtgmError
-from otgm.storage import file_hash, read_json
+from otgm.store.files import file_hash, read_json
 
 MAKERS = {
     "willow": made_up.make_willow,

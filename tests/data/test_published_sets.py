@@ -5,20 +5,21 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from otgm.data import cub, spair, voc, willow
 from otgm.data.collection import BBGM, THINKMATCH, Pair
 from otgm.data.pairs import choose_pairs, merge_directions
-from otgm.storage import read_json
+from otgm.datasets import cub, spair, voc, willow
+from otgm.datasets.raw import Raw
+from otgm.store.files import read_json
 
 
 def test_willow_has_the_published_split(data_dir):
-    collection = willow.load(data_dir / "WILLOW-ObjectClass", THINKMATCH)
+    collection = willow.load(Raw(data_dir / "WILLOW-ObjectClass", THINKMATCH))
     tested = Counter(item.category for item in collection.objects if item.split == "test")
     assert tested == {"car": 20, "duck": 30, "face": 88, "motorbike": 20, "winebottle": 46}
     assert len(choose_pairs(collection, "test", THINKMATCH)[0]) == 5 * 104
     collection.test_pairs = None
     assert len(choose_pairs(collection, "test", THINKMATCH)[0]) == 5_678
-    everything = willow.load(data_dir / "WILLOW-ObjectClass", BBGM).objects
+    everything = willow.load(Raw(data_dir / "WILLOW-ObjectClass", BBGM)).objects
     assert {item.name for item in everything} - {item.name for item in collection.objects} == {
         "Face/image_0160"
     }
@@ -26,7 +27,7 @@ def test_willow_has_the_published_split(data_dir):
 
 def test_cub_keeps_the_visible_parts_of_the_species_that_are_present(data_dir):
     folder = data_dir / "CUB_200_2011"
-    collection = cub.load(folder)
+    collection = cub.load(Raw(folder))
     assert len(collection.objects) == len(list(folder.glob("images/*/*.jpg")))
     assert len(collection.objects) + collection.dropped.total() == 11_788
     assert collection.notes == [f"{len(list(folder.glob('images/*')))} of 200 species are present."]

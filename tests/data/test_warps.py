@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from data_steps import prepare
 
-from otgm.data import warps
 from otgm.data.pairs import deformation
 from otgm.data.prepared import FrozenPairs, TrainingSet
-from otgm.frame import FRAME
+from otgm.datasets import warps
+from otgm.nn.frame import FRAME
 
 
 def test_levels_rise_and_no_scene_is_in_both_splits(tmp_path):

@@ -11,10 +11,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from otgm.errors import OtgmError
 from otgm.gwdr import GWDR, SRGWClustering
-from otgm.reporting.prototypes import draw_prototypes
+from otgm.reporting.rendering.prototypes import draw_prototypes
 from otgm.stages import cluster, matrix
-from otgm.step import Step
-from otgm.storage import read_json, write_json
+from otgm.store.files import read_json, write_json
+from otgm.store.steps import Step
 
 DIGITS = load_digits()
 IMAGES, CLASSES = DIGITS.images[:150], DIGITS.target[:150]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from otgm.data import user_matrix
-from otgm.data.matrices import load_coil, load_mnist
-from otgm.data.user_matrix import load_user_matrix
+from otgm.datasets import coil, mnist, user_matrix
+from otgm.datasets.raw import Raw
+from otgm.datasets.user_matrix import load_user_matrix
 from otgm.errors import OtgmError
 
 VALUES = [[1.5, 2], [3, -4], [5, 0.25]]
@@ -103,18 +103,18 @@ def test_idx_files(tmp_path):
     images = gzip.compress(np.array([2051, 2, 1, 3], ">u4").tobytes() + bytes([0, 51, 255, 255, 0, 0]))
     (tmp_path / "t10k-labels-idx1-ubyte.gz").write_bytes(gzip.compress(b"\0\0\x08\x01\0\0\0\x02\x07\x03"))
     (tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(images)
-    matrix = load_mnist(tmp_path)
+    matrix = mnist.load(Raw(tmp_path))
     assert matrix.data.tolist() == [[0, 0.2, 1], [1, 0, 0]]
     assert matrix.labels.tolist() == [7, 3]
 
     (tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(images[:-9])
     with pytest.raises(OtgmError, match=r"t10k-images-idx3-ubyte\.gz cannot be read"):
-        load_mnist(tmp_path)
+        mnist.load(Raw(tmp_path))
 
 
 def test_coil_is_read_in_numeric_order(tmp_path):
     for name, grey in {"obj10__0": 3, "obj2__10": 2, "obj2__9": 1}.items():
         Image.new("L", (4, 4), grey).save(tmp_path / f"{name}.png")
-    matrix = load_coil(tmp_path)
+    matrix = coil.load(Raw(tmp_path))
     assert matrix.values[:, 0, 0].tolist() == [1, 2, 3]
     assert matrix.labels.tolist() == [2, 2, 10]

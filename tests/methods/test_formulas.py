@@ -11,14 +11,14 @@ from suite import ROOT
 from torch.nn import functional
 
 from otgm.api import FeatureMaps, PairBatch, Targets
-from otgm.methods.loading import build_matcher
+from otgm.config.loading import METHOD_SOURCES
+from otgm.methods.plugin import build_matcher
 from otgm.nn.affinity import GatedAffinity
 from otgm.nn.backbones import load_backbone
 from otgm.nn.contrastive import contrastive_loss
 from otgm.nn.denoiser import EdgeDenoiser
 from otgm.nn.encoder import Encoder
 from otgm.nn.graphs import build_graphs
-from otgm.plan.config import METHOD_SOURCES
 
 sys.path.append(str(ROOT / "baselines"))
 asar, common = map(importlib.import_module, ["asar", "common"])

@@ -4,8 +4,8 @@ import pytest
 from made_up_runs import MadeUpRuns
 
 from otgm.errors import OtgmError
-from otgm.reporting import check as checking
-from otgm.reporting.check import check
+from otgm.evaluation import gate as checking
+from otgm.evaluation.gate import check
 
 HEADER = "experiment,dataset,method,noise,beta,seed,group,accuracy,pairs\n"
 

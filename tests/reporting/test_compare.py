@@ -6,10 +6,10 @@ from made_up_runs import MadeUpRuns
 from scipy import stats
 
 from otgm.errors import OtgmError
-from otgm.reporting.cells import Cell
-from otgm.reporting.compare import compare
-from otgm.reporting.intervals import difference, scores_without_each_image, seed_margin
-from otgm.reporting.scores import Group, Result
+from otgm.evaluation.comparison import compare
+from otgm.evaluation.intervals import difference, scores_without_each_image, seed_margin
+from otgm.evaluation.results import Group, Result
+from otgm.store.cells import Cell
 
 
 def _result(accuracy, first_seed=0):

@@ -9,9 +9,9 @@ import pytest
 from made_up_runs import MadeUpRuns
 from markdown_it import MarkdownIt
 
-from otgm.escaping import csv_text, file_name, from_csv_text
-from otgm.reporting.check import check
-from otgm.reporting.compare import compare
+from otgm.evaluation.comparison import compare
+from otgm.evaluation.gate import check
+from otgm.store.escaping import csv_text, file_name, from_csv_text
 
 NAMES = [
     "a_b & <i>50%",

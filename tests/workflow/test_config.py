@@ -5,8 +5,8 @@ import pytest
 from suite import plan_of, small
 
 from otgm.cli import main
-from otgm.plan.config import load_config
-from otgm.plan.layers import as_layer, read_layer
+from otgm.config.layers import as_layer, read_layer
+from otgm.config.loading import load_config
 
 
 def config_from(tmp_path, text):
@@ -118,8 +118,8 @@ def test_planning_and_help_import_no_heavy_library():
     script = """
 import sys, otgm.cli
 assert not {"numpy", "pydantic"} & set(sys.modules)
-import otgm.launch, otgm.plan.config
-otgm.launch.Plan(otgm.plan.config.load_config([]))
+import otgm.cli.launch, otgm.config.loading
+otgm.cli.launch.Plan(otgm.config.loading.load_config([]))
 assert not {"torch", "numpy"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -12,7 +12,7 @@ from suite import run_here, small
 from otgm import transport
 from otgm.cli import main
 from otgm.data.batches import TrainingBatches
-from otgm.methods import loading
+from otgm.methods import plugin
 from otgm.nn import contrastive
 from otgm.nn.spline import SplineConv
 
@@ -51,13 +51,13 @@ def healthy(tmp_path_factory):
 @pytest.fixture
 def gate(healthy, tmp_path):
     def exit_status():
-        loading._module.cache_clear()  # so that the method imports what is patched
+        plugin._module.cache_clear()  # so that the method imports what is patched
         plan = run_here(gate_layer(tmp_path, healthy), report=True)
         assert not any(map(plan.runs.problem, plan.report.inputs.values()))
         return main(["check", str(tmp_path), "--reference", str(healthy / "reference.csv")])
 
     yield exit_status
-    loading._module.cache_clear()
+    plugin._module.cache_clear()
 
 
 def negated(function):

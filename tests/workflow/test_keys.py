@@ -8,7 +8,7 @@ from made_up import make_table
 from suite import ROOT, accuracies, folders, pending, plan_of, run_here, small
 
 from otgm.errors import OtgmError
-from otgm.storage import read_json, write_json
+from otgm.store.files import read_json, write_json
 
 
 def modified(plan, role="train"):

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from otgm.errors import OtgmError
-from otgm.plan.config import load_config
-from otgm.plan.layers import as_layer, read_layer
+from otgm.config.loading import load_config
+from otgm.config.layers import as_layer, read_layer
 from otgm.plan.outcome import print_outcome
 from otgm.plan.plan import Plan
 

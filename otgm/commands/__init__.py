@@ -1,1 +1,0 @@
-"""The subcommands that work outside the workflow: audit, export and match."""

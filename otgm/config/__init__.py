@@ -1,0 +1,1 @@
+"""The config: its keys, the layers that set them, and their merging."""

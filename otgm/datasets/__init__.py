@@ -1,0 +1,1 @@
+"""Where data come from: a file for each built-in set, and the readers of users' own files."""

@@ -1,0 +1,32 @@
+"""The built-in data sets. Planning reads this list, and so never imports a loader's libraries.
+
+A set's module has `load(raw)`, which returns a `Collection` of keypoints or a `Matrix`, and, unless it is
+embedded in a dependency, a `SOURCE` with its addresses.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    module: str
+    keypoints: bool = True  # False: a matrix, for clustering
+    embedded: bool = False
+
+
+DATASETS = {
+    "warps": BuiltIn("otgm.datasets.warps", embedded=True),
+    "willow": BuiltIn("otgm.datasets.willow"),
+    "cub": BuiltIn("otgm.datasets.cub"),
+    "spair71k": BuiltIn("otgm.datasets.spair"),
+    "voc": BuiltIn("otgm.datasets.voc"),
+    "digits": BuiltIn("otgm.datasets.digits", keypoints=False, embedded=True),
+    "mnist": BuiltIn("otgm.datasets.mnist", keypoints=False),
+    "fashion-mnist": BuiltIn("otgm.datasets.fashion_mnist", keypoints=False),
+    "coil-20": BuiltIn("otgm.datasets.coil", keypoints=False),
+}
+
+
+def loader_of(kind: str) -> str:
+    """The module that reads a built-in set, or a user's `table` or `matrix`."""
+    return DATASETS[kind].module if kind in DATASETS else f"otgm.datasets.user_{kind}"

@@ -1,0 +1,172 @@
+"""Find a data set's folder, or make it from archives that are at hand or downloaded."""
+
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from otgm.datasets.sources import Remote, Source
+from otgm.errors import OtgmError
+from otgm.store.files import file_hash, write_json
+
+TIMEOUT = (5, 30)  # seconds to connect, and between two pieces of the answer
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
+
+
+class _Unavailable(Exception):
+    """Why a set cannot be had; `obtain` adds the remedy."""
+
+
+def obtain(
+    source: Source, data_dir: Path, spare_dir: Path, download: bool, mirrors: list[str] | None
+) -> Path:
+    """The set's folder. It is made in `data_dir`, or in `spare_dir` where the first is read-only."""
+    places = (data_dir, spare_dir)
+    if found := _existing(source, places):
+        return found
+    if mirrors is not None:
+        bases = tuple(base.rstrip("/") + "/" for base in mirrors)
+        source = replace(source, files=tuple(replace(remote, bases=bases) for remote in source.files))
+    at_hand = _at_hand(source, places)
+    try:
+        if not download and len(at_hand) < len(source.files):
+            raise _Unavailable("it is not in the data directory, and downloads are off")
+        home = data_dir if _writable(data_dir) else spare_dir
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / f".{source.folder}.lock"):
+            return _existing(source, places) or _build(source, at_hand, home)
+    except (_Unavailable, OSError) as error:
+        raise OtgmError(f"{source.folder} cannot be had: {error}. {_remedy(source, data_dir)}") from None
+
+
+def _existing(source: Source, places: tuple[Path, ...]) -> Path | None:
+    folders = (place / source.folder for place in places)
+    return next((folder for folder in folders if folder.is_dir() and any(folder.iterdir())), None)
+
+
+def _has_archives(source: Source) -> bool:
+    return any(remote.is_archive for remote in source.files)
+
+
+def _at_hand(source: Source, places: tuple[Path, ...]) -> dict[str, Path]:
+    if not _has_archives(source):  # MNIST and Fashion-MNIST share their file names, so only a folder tells
+        return {}
+    paths = (place / remote.name for place in reversed(places) for remote in source.files)
+    return {path.name: path for path in paths if path.is_file()}
+
+
+def _writable(folder: Path) -> bool:
+    return os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK)
+
+
+def _remedy(source: Source, data_dir: Path) -> str:
+    files = " and ".join(
+        f"{remote.name} (from {remote.bases[0]}{remote.name})" if remote.bases else remote.name
+        for remote in source.files
+    )
+    if _has_archives(source):
+        return f"Put {files} in {data_dir}, or the unpacked folder at {data_dir / source.folder}."
+    return f"Put {files} in {data_dir / source.folder}."
+
+
+def _build(source: Source, at_hand: dict[str, Path], home: Path) -> Path:
+    """Assemble the folder out of sight and rename it. Whole downloads outlive a failure, for the next try."""
+    work = home / f".{source.folder}.partial"
+    staging = work / "unpacked"
+    shutil.rmtree(staging, ignore_errors=True)  # left by a killed run
+    staging.mkdir(parents=True)
+    try:
+        hashes = {}
+        for remote in source.files:
+            if path := at_hand.get(remote.name):
+                try:
+                    _unpack(remote, path, staging, source, count=False)
+                except _DAMAGED as error:
+                    raise _Unavailable(f"{path} cannot be unpacked ({error})") from None
+            else:
+                path = _download(source, remote, work, staging)
+            hashes[remote.name] = file_hash(path)
+        root = _root(source, staging)
+        if absent := [pattern for pattern in source.counts if not any(root.glob(pattern))]:
+            raise _Unavailable(f"no file like {absent[0]} came out of {', '.join(hashes)}")
+        write_json(root / "sha256.json", hashes)
+        root.replace(home / source.folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    shutil.rmtree(work)
+    return home / source.folder
+
+
+def _root(source: Source, staging: Path) -> Path:
+    """Most archives hold the set's folder, and the others its contents."""
+    return staging / source.folder if (staging / source.folder).is_dir() else staging
+
+
+def _download(source: Source, remote: Remote, work: Path, staging: Path) -> Path:
+    """Download and unpack one file, from the first address that gives a sound one."""
+    import pooch  # slow to import, and seldom needed
+
+    pooch.get_logger().setLevel("WARNING")
+    failures = []
+    for base in remote.bases:
+        try:
+            with tqdm(desc=remote.name, total=1, unit="B", unit_scale=True, mininterval=5, delay=1) as bar:
+                downloader = pooch.HTTPDownloader(progressbar=bar, timeout=TIMEOUT, chunk_size=1 << 16)
+                pooch.retrieve(base + remote.name, remote.checksum, remote.name, work, downloader=downloader)
+            _unpack(remote, work / remote.name, staging, source, count=remote.checksum is None)
+            return work / remote.name
+        except _DAMAGED as error:
+            (work / remote.name).unlink(missing_ok=True)
+            failures.append(f"{base}{remote.name}: {_reason(error)}")
+    raise _Unavailable("; ".join(failures) or f"no address is given for {remote.name}")
+
+
+def _reason(error: Exception) -> str:
+    """A few words in place of the nested exceptions of an HTTP library."""
+    from requests import exceptions
+
+    for kind, words in (
+        (exceptions.Timeout, "no answer in time"),
+        (exceptions.ChunkedEncodingError, "the transfer was cut"),
+        (exceptions.ConnectionError, "no connection"),
+    ):
+        if isinstance(error, kind):
+            return words
+    return str(error).partition(". ")[0].partition(" for url")[0]
+
+
+def _unpack(remote: Remote, path: Path, staging: Path, source: Source, count: bool) -> None:
+    """Add a file's contents to `staging`: all of them, once they are safe and meet the counts, or none."""
+    if not remote.is_archive:
+        shutil.copyfile(path, staging / remote.name)
+        return
+    trial = staging / ".trial"
+    try:
+        _extract(path, trial)
+        for pattern, expected in source.counts.items() if count else ():
+            if (found := sum(1 for _ in _root(source, trial).glob(pattern))) < expected:
+                raise ValueError(f"it holds {found} files like {pattern}, not {expected}")
+        for entry in trial.iterdir():
+            entry.replace(staging / entry.name)
+    finally:
+        shutil.rmtree(trial, ignore_errors=True)
+
+
+def _extract(path: Path, folder: Path) -> None:
+    if tarfile.is_tarfile(path):
+        with tarfile.open(path) as tar:
+            tar.extractall(folder, filter="data")  # refuses paths and links that lead outside
+    elif zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                if not (folder / name).resolve().is_relative_to(folder.resolve()):
+                    raise ValueError(f"{name!r} would be extracted outside the destination")
+            archive.extractall(folder)
+    else:
+        raise ValueError("it is not a whole zip or tar archive")

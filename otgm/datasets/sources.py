@@ -1,0 +1,24 @@
+"""How a data set says where it is published. A checksum is listed only where a public source gives one."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Remote:
+    name: str
+    bases: tuple[str, ...]  # addresses to which the name is appended, tried in turn
+    checksum: str | None = None
+
+    @property
+    def is_archive(self) -> bool:
+        return self.name.endswith((".zip", ".tar", ".tar.gz", ".tgz"))
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: str
+    files: tuple[Remote, ...]
+    counts: dict[str, int] = field(default_factory=dict)  # least number of files that match each pattern
+
+
+PYGMTOOLS = "https://huggingface.co/heatingma/pygmtools/resolve/main/"

@@ -1,0 +1,165 @@
+"""Tables and figures of the `ari` and `gwdr` experiments."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from otgm.evaluation.intervals import Difference, seed_margin
+from otgm.evaluation.notes import seeds_note
+from otgm.reporting.exhibits.clustering_notes import ARI_NOTE, GWDR_NOTE
+from otgm.reporting.exhibits.published import CLUSTERING_FILE, Sources
+from otgm.reporting.exhibits.table import NOT_REPRODUCED, Entry, Row, Table, mark_best, rows_from_columns
+from otgm.reporting.rendering.pictures import Picture
+from otgm.reporting.rendering.prototypes import draw_prototypes
+from otgm.store.cells import Cell, grouped
+from otgm.store.escaping import file_name
+from otgm.store.files import read_json
+
+REPRODUCED_WITHIN = 3.5  # points of ARI
+_ARI_ROWS = [
+    ("srgwi", "mds"),
+    ("srgwb", "mds"),
+    ("kmeans", "none"),
+    ("spectral", "knn"),
+    ("srgwb", "heat"),
+    ("kmeans", "heat"),
+]
+_TITLES = {
+    "ari": "Clustering: adjusted Rand index × 100",
+    "silhouette": "Clustering of data without labels: silhouette × 100",
+}
+_METRICS = {"homogeneity": "Homogeneity", "silhouette": "Silhouette", "nmi": "NMI", "ari": "ARI"}
+
+
+def _where(frame: pd.DataFrame, **values: object) -> pd.DataFrame:
+    return frame[
+        np.logical_and.reduce([frame[column].to_numpy() == value for column, value in values.items()])
+    ]
+
+
+def _ranked(rivals: Sequence[tuple[pd.DataFrame, list[Cell]]]) -> list[Entry]:
+    """Each rival is its lines of clustering.csv, and its planned cells."""
+    values = [lines["value"].to_numpy() for lines, _ in rivals]
+    entries = [
+        Entry.over_seeds(own, len(cells)) if len(own) or any(cell.problem for cell in cells) else Entry()
+        for own, (_, cells) in zip(values, rivals, strict=True)
+    ]
+
+    def within_noise(best: int, other: int) -> bool:
+        a, b = values[best], values[other]
+        return Difference(a.mean() - b.mean(), np.hypot(seed_margin(a), seed_margin(b))).within_noise
+
+    mark_best(entries, within_noise)
+    return entries
+
+
+def _published_entry(lines: pd.DataFrame) -> Entry:
+    if lines.empty:
+        return Entry()
+    deviation = lines["deviation"].iloc[0]
+    return Entry(float(lines["value"].iloc[0]), None if pd.isna(deviation) else float(deviation))
+
+
+def _data_note(out: Path, cells: list[Cell]) -> str:
+    folders = {cell.dataset: cell.folders["matrix"] for cell in cells if cell.problem is None}
+    sizes = [
+        "{name} {points:,} × {dimensions:,}".format(name=name, **read_json(out / folder / "summary.json"))
+        for name, folder in folders.items()
+    ]
+    return f"Points × dimensions: {'; '.join(sizes)}. {seeds_note(cells)}" if sizes else ""
+
+
+def _clustering_table(
+    out: Path, metric: str, cells: list[Cell], scores: pd.DataFrame, published: pd.DataFrame
+) -> Table:
+    scores, published = (_where(lines, experiment="ari", metric=metric) for lines in (scores, published))
+    datasets = list(grouped(cells, lambda cell: cell.dataset))
+    planned = grouped(cells, lambda cell: (cell.dataset, cell.method))
+    scores = scores[scores["dataset"].isin(datasets)]
+    scored = list(zip(scores["method"], scores["affinity"], strict=True))
+    failed = {cell.method for cell in cells if cell.problem}
+    keys = list(dict.fromkeys([key for key in _ARI_ROWS if key in scored or key[0] in failed] + scored))
+    columns = [
+        _ranked([(_where(scores, dataset=d, method=m, affinity=a), planned.get((d, m), [])) for m, a in keys])
+        for d in datasets
+    ]
+    rows = dict(zip(keys, rows_from_columns(keys, columns), strict=True))
+
+    sources, poster = Sources(), []
+    for (method, affinity), lines in published[published["dataset"].isin(datasets)].groupby(
+        ["method", "affinity"], sort=False
+    ):
+        entries = [_published_entry(_where(lines, dataset=dataset)) for dataset in datasets]
+        our_row = rows.get((method, affinity))
+        for theirs, ours in zip(entries, our_row.entries if our_row else [], strict=False):
+            if theirs.value is not None and ours.value is not None:
+                theirs.marks = NOT_REPRODUCED * (abs(theirs.value - ours.value) > REPRODUCED_WITHIN)
+        poster.append(Row([sources.cite(str(method), lines["source"]), str(affinity)], entries))
+    reading = f"A published cell counts as reproduced if ours lies within {REPRODUCED_WITHIN} points of it."
+    notes = [ARI_NOTE, _data_note(out, cells), f"{reading} {sources.note}" if poster else ""]
+    return Table(
+        metric, _TITLES[metric], ["Method", "Affinity"], datasets, list(rows.values()), poster, notes
+    )
+
+
+def _gwdr_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: pd.DataFrame) -> Table:
+    methods = grouped(cells, lambda cell: cell.method)
+    rows = []
+    for n in sorted(set(scores["n"])) or ["–"]:
+        columns = [
+            _ranked(
+                [(_where(scores, n=n, method=method, metric=metric), own) for method, own in methods.items()]
+            )
+            for metric in _METRICS
+        ]
+        rows += rows_from_columns([(method, str(n)) for method in methods], columns)
+    sources = Sources()
+    paper = [
+        Row(
+            [sources.cite(str(method), lines["source"]), str(n)],
+            [_published_entry(_where(lines, metric=metric)) for metric in _METRICS],
+        )
+        for (method, n), lines in published.groupby(["method", "n"])
+    ]
+    return Table(
+        f"gwdr-{file_name(cells[0].dataset)}",
+        f"Joint clustering and dimension reduction of {cells[0].dataset}: scores × 100",
+        ["Method", "Prototypes"],
+        list(_METRICS.values()),
+        rows,
+        paper,
+        [
+            "Methods are compared at equal numbers of prototypes.",
+            GWDR_NOTE,
+            _data_note(out, cells),
+            sources.note,
+        ],
+        printed=not scores.empty,
+    )
+
+
+def _prototypes(out: Path, cells: list[Cell]) -> Iterator[Picture]:
+    for cell in cells:
+        if cell.problem is None and (path := out / cell.folders["cluster"] / "prototypes.npz").is_file():
+            title = f"GWDR prototypes of {cell.dataset} (seed {cell.seed})"
+            yield Picture.of(
+                draw_prototypes(path, title), f"prototypes-{file_name(cell.dataset)}", f"{title}."
+            )
+            return
+
+
+def clustering_exhibits(out: Path, cells: list[Cell], scores: pd.DataFrame) -> Iterator[Table | Picture]:
+    published = pd.read_csv(CLUSTERING_FILE)
+    unlabelled = set(scores["dataset"]) - set(_where(scores, metric="ari")["dataset"])
+    clusterings = [cell for cell in cells if cell.experiment == "ari"]
+    for metric, own in grouped(
+        clusterings, lambda c: "silhouette" if c.dataset in unlabelled else "ari"
+    ).items():
+        yield _clustering_table(out, metric, own, scores, published)
+    for dataset, own in grouped((c for c in cells if c.experiment == "gwdr"), lambda c: c.dataset).items():
+        yield _gwdr_table(
+            out, own, *(_where(f, experiment="gwdr", dataset=dataset) for f in (scores, published))
+        )
+        yield from _prototypes(out, [cell for cell in own if cell.method == "gwdr"])

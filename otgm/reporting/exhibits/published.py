@@ -1,0 +1,69 @@
+"""The papers' figures, which stand apart from ours in every table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from otgm.reporting.exhibits.table import SECONDARY, Entry, Row
+from otgm.store.shipped import BUNDLE
+
+MATCHING_FILE = BUNDLE / "results" / "published.csv"
+CLUSTERING_FILE = BUNDLE / "results" / "published-clustering.csv"
+GPU_HOURS = {"willow": 2, "voc": 4, "spair71k": 14}
+GPU_HOURS_SOURCE = "OTGM appendix, section C: 2, 4 and 14 hours on one RTX 3090"
+
+
+def matching_figures() -> pd.DataFrame:
+    """published.csv with the mean over classes called `all`, and OTGM's `beta` (else NaN) in a column."""
+    figures = pd.read_csv(MATCHING_FILE, keep_default_na=False)
+    figures["group"] = figures["group"].replace("mean", "all")
+    figures["beta"] = figures["method"].str.extract(r"\(beta=([\d.]+)\)")[0].astype(float)
+    return figures
+
+
+def headline_figures() -> pd.DataFrame:
+    """No ablations or side settings, and of OTGM's β sweep only the best."""
+    figures = matching_figures()
+    best_beta = figures.index == figures[figures["beta"].notna()]["accuracy"].idxmax()
+    figures.loc[best_beta, "method"] = "OTGM (best β)"
+    return figures[~figures["method"].str.contains("beta=|ablation|config|baseline")]
+
+
+@dataclass
+class Sources:
+    """Numbers the sources of one table's published rows."""
+
+    cited: list[str] = field(default_factory=list)
+
+    def cite(self, name: str, sources: Sequence[str] | pd.Series) -> str:
+        self.cited = list(dict.fromkeys([*self.cited, *sources]))
+        numbers = sorted({self.cited.index(source) + 1 for source in sources})
+        mark = SECONDARY if any(map(_is_secondary, sources)) else ""
+        return f"{name} ({', '.join(map(str, numbers))}){mark}"
+
+    @property
+    def note(self) -> str:
+        if not self.cited:
+            return ""
+        listed = " ".join(f"({number}) {source}." for number, source in enumerate(self.cited, 1))
+        secondary = f" {SECONDARY} From a secondary source."
+        return f"Sources: {listed}{secondary * any(map(_is_secondary, self.cited))}"
+
+
+def _is_secondary(source: str) -> bool:
+    return source.startswith(("secondary:", "quoted in", "Papers with Code"))
+
+
+def published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> tuple[list[Row], str]:
+    """A row for each method with a figure in `columns`, which are values of `by`; and the sources' note."""
+    sources, rows = Sources(), []
+    wanted = [column.casefold() for column in columns]
+    for (method, backbone), own in figures[figures[by].isin(wanted)].groupby(
+        ["method", "backbone"], sort=False
+    ):
+        own = own.drop_duplicates(by, keep="last")
+        values = dict(zip(own[by], own["accuracy"], strict=True))
+        labels = [sources.cite(str(method), own["source"]), str(backbone)]
+        rows.append(Row(labels, [Entry(values.get(column)) for column in wanted]))
+    return rows, sources.note

@@ -1,0 +1,1 @@
+"""How they look: Markdown, LaTeX, CSV, pictures and the page."""

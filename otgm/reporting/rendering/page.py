@@ -1,0 +1,106 @@
+"""`report.html`: one page that needs no other file and runs no script."""
+
+import base64
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from otgm.evaluation.notes import method_note, validation_warning
+from otgm.evaluation.results import Result
+from otgm.nn.frame import FRAME
+from otgm.reporting.exhibits.drawn_matches import Gallery
+from otgm.reporting.exhibits.table import PUBLISHED_HEADING, Table
+from otgm.reporting.rendering.pictures import Picture
+from otgm.store.cells import Cell, grouped, over_seeds
+from otgm.store.files import read_json, value_hash
+
+TEMPLATE = Path(__file__).with_name("report.html.j2")
+_ENVIRONMENT_KEYS = ("commit", "device", "threads", "cpu", "versions")
+
+
+@dataclass(frozen=True)
+class _Run:
+    number: int
+    folder: str
+    seconds: float
+    details: str  # its options, hashes and facts, as JSON
+    environment: int
+
+
+def _details(record: dict[str, Any]) -> str:
+    details = {key: record[key] for key in ("options", "facts")}
+    details["code hash"] = value_hash(record["code"])
+    details["sha256"] = {name: file["sha256"][:16] for name, file in record["files"].items()}
+    return json.dumps(details, ensure_ascii=False)
+
+
+def _runs(out: Path, cells: list[Cell]) -> tuple[dict[str, _Run], list[str]]:
+    """Every run once, though cells share them, and the distinct environments that they ran in."""
+    runs: dict[str, _Run] = {}
+    environments: dict[str, int] = {}
+    for folder in dict.fromkeys(f for cell in cells if cell.problem is None for f in cell.folders.values()):
+        record = read_json(out / folder / "run.json")
+        environment = json.dumps({key: record[key] for key in _ENVIRONMENT_KEYS}, ensure_ascii=False)
+        number = environments.setdefault(environment, len(environments) + 1)
+        runs[folder] = _Run(len(runs), folder, record["seconds"], _details(record), number)
+    return runs, list(environments)
+
+
+def _not_run(cells: list[Cell]) -> list[dict[str, Any]]:
+    def listed(values: Iterable[object]) -> str:
+        return ", ".join(dict.fromkeys(map(str, values)))
+
+    reasons = grouped((cell for cell in cells if cell.problem), lambda cell: (cell.dataset, cell.problem))
+    return [
+        {
+            "dataset": dataset,
+            "reason": reason,
+            "experiments": listed(cell.experiment for cell in members),
+            "methods": listed(cell.label for cell in members),
+            "seeds": listed(cell.seed for cell in members),
+            "count": len(members),
+        }
+        for (dataset, reason), members in reasons.items()
+    ]
+
+
+def render_page(
+    out: Path,
+    preset: str,
+    cells: list[Cell],
+    results: list[Result],
+    sections: dict[str, list[Table | Picture]],
+) -> str:
+    gallery = Gallery(out)
+    for result in results:
+        if result.cell.experiment == "accuracy":
+            gallery.add(result)
+    runs, environments = _runs(out, cells)
+    templates = Environment(
+        loader=FileSystemLoader(TEMPLATE.parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    templates.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
+    return templates.get_template(TEMPLATE.name).render(
+        preset=preset,
+        cells=cells,
+        warning=validation_warning(results),
+        caveats=method_note(cell for cell in cells if not cell.is_clustering),
+        sections={title: exhibits for title, exhibits in sections.items() if exhibits},
+        published_heading=PUBLISHED_HEADING,
+        gallery=gallery,
+        frame=FRAME,
+        not_run=_not_run(cells),
+        planned=grouped(over_seeds(cells), lambda seeds: (seeds[0].experiment, seeds[0].dataset)),
+        pair_hashes={r.done[0].folders["prepare"]: r.pairs.hash for r in results if r.pairs},
+        runs=runs,
+        environments=environments,
+    )

@@ -1,0 +1,6 @@
+"""Where the workflow, the baselines and the published figures lie, in a checkout or in an installed wheel."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+BUNDLE = PACKAGE / "_bundle" if (PACKAGE / "_bundle").is_dir() else PACKAGE.parent
