@@ -84,9 +84,9 @@ class PairBatch:
 
 @dataclass(frozen=True)
 class Targets:
-    """What only training sees. Every source node has one partner."""
+    """What only training sees. Every node has a partner, unless the method sets `trains_on_unmatched`."""
 
-    partner: Tensor  # (N,) for each source node, the target node annotated as its match
+    partner: Tensor  # (N,) for each source node, the target node annotated as its match, or -1 for none
     source_ids: Tensor  # (N,) each source node's row in `Annotations`
     target_ids: Tensor  # (N,) likewise for the target nodes
     progress: float  # steps done, this one included, over all steps
@@ -94,6 +94,7 @@ class Targets:
     def matrix(self, batch: PairBatch) -> Tensor:
         """(B, n, m): the annotated matching as zeros and ones."""
         columns = nn.functional.one_hot(batch.target.position[self.partner], batch.target.mask.shape[1])
+        columns = columns * (self.partner >= 0)[:, None]
         return batch.source.padded(columns.to(batch.source.points.dtype))
 
 
@@ -102,16 +103,19 @@ class Annotations:
     """The K keypoints of M training objects, noise included; object m owns `offsets[m]:offsets[m + 1]`."""
 
     points: Tensor  # (K, 2)
-    labels: Tensor  # (K,) within a category, equal labels correspond
+    labels: Tensor  # (K,) within a category, equal labels correspond; -1 marks an outlier
     offsets: Tensor  # (M + 1,)
     category: Tensor  # (M,)
     images: Callable[[Tensor], Images]  # the images of the given objects
+    names: tuple[tuple[str, ...], ...] = ()  # names[category][label] is a keypoint's name
 
 
 class Matcher(nn.Module):
     """A method. Its file defines one subclass of this, and a frozen dataclass `Options` if it has any."""
 
     learns = True  # False skips training
+    trains_on_unmatched = False  # True: in `partial`, training sees whole graphs, and partners of -1
+    learns_from_names = False  # True: it learns what each keypoint is, and has a block of its own in tables
     trust: Tensor | None = None  # (K,) belief in each training annotation, if the method estimates it
 
     def __init__(self, encoder: nn.Module, options: Any) -> None:
@@ -126,6 +130,17 @@ class Matcher(nn.Module):
     def predict(self, batch: PairBatch) -> Tensor:
         """(B, n) integers: each source node's partner as a position in its target graph, or -1 for none."""
         raise NotImplementedError("a method must define predict(batch)")
+
+    def scores(self, batch: PairBatch) -> Tensor:
+        """Optional. (B, n, m), higher for a likelier match, and comparable between pairs.
+
+        In `partial` the suite matches on these, and leaves out what falls below a fitted threshold.
+        """
+        raise NotImplementedError("this method gives no scores")
+
+    def slots(self, graphs: Graphs) -> list[list[str | None]]:
+        """Optional. For each graph, each node's keypoint name, or None. No name occurs twice in a graph."""
+        raise NotImplementedError("this method does not name keypoints")
 
     def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
         """(N, d) embeddings of the source and the target nodes, for the similarity diagnostics."""
