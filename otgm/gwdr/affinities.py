@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer, normalize
 
-from otgm.gwdr.graphs import entropic_graph, heat_features, leading_eigenpairs, neighbour_graph
+from otgm.gwdr.neighbour_graphs import entropic_graph, heat_features, leading_eigenpairs, neighbour_graph
 from otgm.gwdr.operators import Factor, as_operator, require_dense_size
 
 COMPONENTS = 50

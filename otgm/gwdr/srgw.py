@@ -9,7 +9,7 @@ from otgm.errors import OtgmError
 from otgm.gwdr.coupling import Coupling
 from otgm.gwdr.losses import LOSSES
 from otgm.gwdr.operators import as_operator, to_dense
-from otgm.gwdr.reference import PotCoupling
+from otgm.gwdr.pot_solver import PotCoupling
 
 SOLVERS = ("native", "pot")
 STEPS_PER_ROUND = 10  # a plan solved to the end, for a target about to change, is wasted work

@@ -17,9 +17,9 @@ from tqdm import tqdm
 
 from otgm.data.matrices import Matrix
 from otgm.errors import OtgmError
-from otgm.gwdr.experiments import CLUSTERINGS, REDUCTIONS, Study
+from otgm.gwdr.cluster_scores import cluster_scores, prototype_scores
+from otgm.gwdr.compared_methods import CLUSTERINGS, REDUCTIONS, Study
 from otgm.gwdr.fitting import require_plan_size
-from otgm.gwdr.scores import cluster_scores, prototype_scores
 from otgm.store.files import FORMAT_VERSION, file_hash, write_text
 from otgm.store.steps import Step
 

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from otgm.errors import OtgmError
 from otgm.gwdr import GWDR, Affinity, Factor, SRGWClustering
 from otgm.gwdr.affinities import entropic_affinity
-from otgm.gwdr.scores import prototype_scores
+from otgm.gwdr.cluster_scores import prototype_scores
 
 BLOBS, BLOB_CLASSES = make_blobs([30, 40, 50], n_features=5, random_state=0)
 DIGITS, DIGIT_CLASSES = load_digits(return_X_y=True)

@@ -8,9 +8,9 @@ from sklearn.metrics import silhouette_score
 from sklearn.neighbors import kneighbors_graph
 
 from otgm.gwdr.affinities import mds_affinity, principal_components
-from otgm.gwdr.graphs import doubly_stochastic, entropic_graph, heat_features, neighbour_graph
+from otgm.gwdr.cluster_scores import cluster_scores, prototype_scores, weighted_silhouette
+from otgm.gwdr.neighbour_graphs import doubly_stochastic, entropic_graph, heat_features, neighbour_graph
 from otgm.gwdr.operators import to_dense
-from otgm.gwdr.scores import cluster_scores, prototype_scores, weighted_silhouette
 
 POINTS = np.random.default_rng(0).normal(size=(120, 4))
 
