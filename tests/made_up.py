@@ -129,3 +129,34 @@ def make_voc(data_dir, train=8, test=5):
                 splits[split][index].append(f"{category}/{image}_1.xml")
     np.savez(folder / "voc2011_pairs.npz", **splits)
     return folder
+
+
+def make_lsp(data_dir, images=16):
+    """The first half trains. Hidden joints have a position too, on no blob."""
+    folder, random = data_dir / "lsp_dataset", np.random.default_rng(0)
+    joints = np.ones((3, 14, images))
+    for number in range(images):
+        for label, point in draw(
+            folder / "images" / f"im{number + 1:04}.jpg", random, hidden=number % 2
+        ).items():
+            joints[:, label, number] = *point, 0
+    savemat(folder / "joints.mat", {"joints": joints})
+    return folder
+
+
+def make_animal_pose(data_dir, images=30):
+    """One more image is only listed."""
+    folder, random = data_dir / "animalpose", np.random.default_rng(0)
+    categories = [
+        {"id": key, "name": name, "keypoints": COLOURS[:6]} for key, name in ((1, "dog"), (2, "cat"))
+    ]
+    content = {"images": {}, "annotations": [], "categories": categories}
+    for number in range(images + 1):
+        file = content["images"][str(number)] = f"animal{number}.jpg"
+        points = draw(folder / "images" / file, random, hidden=number % 2) if number < images else {}
+        keypoints = [[*points.get(label, (0, 0)), int(label in points)] for label in range(6)]
+        content["annotations"].append(
+            {"image_id": number, "bbox": BOX, "keypoints": keypoints, "category_id": 1 + number % 3 % 2}
+        )
+    _write(folder / "keypoints.json", json.dumps(content))
+    return folder

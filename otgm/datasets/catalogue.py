@@ -12,12 +12,15 @@ class BuiltIn:
     module: str
     keypoints: bool = True  # False: a matrix, for clustering
     embedded: bool = False
+    outliers: int = 0  # added to every object in partial matching, where all objects have the same keypoints
 
 
 DATASETS = {
-    "warps": BuiltIn("otgm.datasets.warps", embedded=True),
-    "willow": BuiltIn("otgm.datasets.willow"),
+    "warps": BuiltIn("otgm.datasets.warps", embedded=True, outliers=10),
+    "willow": BuiltIn("otgm.datasets.willow", outliers=10),
     "cub": BuiltIn("otgm.datasets.cub"),
+    "lsp": BuiltIn("otgm.datasets.lsp"),
+    "animal-pose": BuiltIn("otgm.datasets.animal_pose"),
     "spair71k": BuiltIn("otgm.datasets.spair"),
     "voc": BuiltIn("otgm.datasets.voc"),
     "digits": BuiltIn("otgm.datasets.digits", keypoints=False, embedded=True),

@@ -30,6 +30,11 @@ def obtain(
     places = (data_dir, spare_dir)
     if found := _existing(source, places):
         return found
+    if source.by_hand:
+        raise OtgmError(
+            f"{source.folder} is not in the data directory, and must be fetched by hand. {source.by_hand} "
+            f"and put them in {data_dir / source.folder}."
+        )
     if mirrors is not None:
         bases = tuple(base.rstrip("/") + "/" for base in mirrors)
         source = replace(source, files=tuple(replace(remote, bases=bases) for remote in source.files))

@@ -19,6 +19,7 @@ class Source:
     folder: str
     files: tuple[Remote, ...]
     counts: dict[str, int] = field(default_factory=dict)  # least number of files that match each pattern
+    by_hand: str = ""  # what to do, for a set that has no address to download from
 
 
 PYGMTOOLS = "https://huggingface.co/heatingma/pygmtools/resolve/main/"

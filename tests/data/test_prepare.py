@@ -7,17 +7,22 @@ import pandas as pd
 import pytest
 from data_steps import prepare, run_stage
 from PIL import Image, ImageColor
+from scipy.io import savemat
 
 from otgm.data import pairs
 from otgm.data.collection import THINKMATCH, Annotated, Collection
 from otgm.data.images import crop_to_frame, open_rgb
 from otgm.data.prepared import FrozenPairs, TrainingSet
+from otgm.datasets import animal_pose
+from otgm.datasets.download import obtain
 from otgm.errors import OtgmError
 from otgm.store.files import file_hash, read_json
 
 MAKERS = {
     "willow": made_up.make_willow,
     "cub": made_up.make_cub,
+    "lsp": made_up.make_lsp,
+    "animal-pose": made_up.make_animal_pose,
     "spair71k": made_up.make_spair,
     "voc": made_up.make_voc,
 }
@@ -170,6 +175,9 @@ def test_the_voc_split_file_cannot_run_code(tmp_path):
         ("spair71k", "ImageAnnotation/cat/2008*"),
         ("voc", "annotations/cat/*"),
         ("voc", "*.npz"),
+        ("lsp", "joints.mat"),
+        ("lsp", "images/*"),
+        ("animal-pose", "keypoints.json"),
     ],
 )
 def test_a_cut_or_missing_file_is_named(tmp_path, kind, pattern):
@@ -180,6 +188,17 @@ def test_a_cut_or_missing_file_is_named(tmp_path, kind, pattern):
             prepare(kind, tmp_path, tmp_path)
         assert str(path) in str(error.value)
         path.unlink(missing_ok=True)
+
+
+def test_the_extended_lsp_is_refused(tmp_path):
+    savemat(made_up.make_lsp(tmp_path) / "joints.mat", {"joints": np.ones((14, 3, 16))})
+    with pytest.raises(OtgmError, match=r"joints\.mat.*extended"):
+        prepare("lsp", tmp_path, tmp_path)
+
+
+def test_animal_pose_must_be_fetched_by_hand(tmp_path):
+    with pytest.raises(OtgmError, match=r"by hand.*keypoints\.json.*animalpose"):
+        obtain(animal_pose.SOURCE, tmp_path, tmp_path, download=True, mirrors=None)
 
 
 def test_pairs_need_shared_keypoints_and_huge_classes_are_capped(monkeypatch):

@@ -1,5 +1,6 @@
 """The loaders on real files."""
 
+import zlib
 from collections import Counter
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from otgm.data.collection import BBGM, THINKMATCH, Pair
 from otgm.data.pairs import choose_pairs, merge_directions
-from otgm.datasets import cub, spair, voc, willow
+from otgm.datasets import animal_pose, cub, lsp, spair, voc, willow
 from otgm.datasets.raw import Raw
 from otgm.store.files import read_json
 
@@ -32,6 +33,32 @@ def test_cub_keeps_the_visible_parts_of_the_species_that_are_present(data_dir):
     assert len(collection.objects) + collection.dropped.total() == 11_788
     assert collection.notes == [f"{len(list(folder.glob('images/*')))} of 200 species are present."]
     assert (0, 0) not in {point for item in collection.objects for point in item.keypoints.values()}
+
+
+def test_lsp_keeps_the_visible_joints_of_upright_people(data_dir):
+    people = lsp.load(Raw(data_dir / "lsp_dataset")).objects
+    assert [item.split for item in people] == ["train"] * 1000 + ["test"] * 1000
+    assert 11 < np.mean([len(item.keypoints) for item in people]) < 14
+    for side in "left", "right":
+        chain = ["head_top", f"{side}_shoulder", f"{side}_hip", f"{side}_knee", f"{side}_ankle"]
+        heights = [
+            np.median([p.keypoints[joint][1] for p in people if joint in p.keypoints]) for joint in chain
+        ]
+        assert heights == sorted(heights)
+
+
+def test_animal_pose_is_split_by_image_and_its_boxes_hold_their_points(data_dir):
+    folder = data_dir / "animalpose"
+    collection = animal_pose.load(Raw(folder))
+    animals, dropped = collection.objects, collection.dropped
+    assert len(animals) + dropped.total() - dropped["keypoints far outside their box"] == 6_117
+    assert len({item.name for item in animals}) == len(animals)
+    assert {item.category for item in animals} == {"cat", "cow", "dog", "horse", "sheep"}
+    assert all((a.split == "test") == (zlib.crc32(a.image[7:].encode()) % 3 == 0) for a in animals)
+    dog = animals[0]
+    assert (dog.image, dog.box, len(dog.keypoints)) == ("images/2007_000063.jpg", (123, 115, 379, 275), 9)
+    assert dog.keypoints["left_eye"] == (193, 216)
+    assert dropped["keypoints far outside their box"] < 0.02 * sum(len(a.keypoints) for a in animals)
 
 
 @pytest.mark.parametrize(("layout", "counts"), [("large", [53_340, 12_234]), ("small", [10_652, 2_438])])
