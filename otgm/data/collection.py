@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from PIL import Image
@@ -18,9 +18,17 @@ class Protocol:
     min_shared: int  # keypoints that the two objects of a pair must share
     averaging: str  # a class's score is the mean over its "pairs" or over its "keypoints"
     repeats: bool  # whether a test pair may be scored again, in either direction
+    whole_points: int = 1  # without filtering: the points that each object must have,
+    whole_shared: int = 0  # and those that the two must share
+    min_points: int = 0
+
+    def unfiltered(self) -> "Protocol":
+        return replace(self, min_points=self.whole_points, min_shared=self.whole_shared)
 
 
-THINKMATCH = Protocol("thinkmatch", min_shared=3, averaging="pairs", repeats=False)
+THINKMATCH = Protocol(
+    "thinkmatch", min_shared=3, averaging="pairs", repeats=False, whole_points=3, whole_shared=1
+)
 BBGM = Protocol("bbgm", min_shared=2, averaging="keypoints", repeats=True)
 PROTOCOLS = {protocol.name: protocol for protocol in (THINKMATCH, BBGM)}
 
@@ -36,6 +44,11 @@ class Annotated:
     keypoints: dict[str, tuple[float, float]]
     box: Box | None = None
     scene: str = ""  # set where several images show the same thing, so that no validation fold parts them
+
+    @property
+    def group(self) -> str:
+        """What the objects have in common that a split must keep together."""
+        return self.scene or self.image
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,10 @@ def validation_objects(objects: list[Annotated], fold: int) -> list[Annotated]:
     folds: dict[str, int] = {}
     for members in classes.values():
         # An image that shows several classes keeps the fold that the first gave it.
-        scenes = sorted({item.scene or item.image for item in members} - folds.keys())
+        scenes = sorted({item.group for item in members} - folds.keys())
         folds.update({scene: FOLDS * rank // len(scenes) for rank, scene in enumerate(scenes)})
     return [
-        replace(item, split="test" if folds[item.scene or item.image] == fold else "train")
+        replace(item, split="test" if folds[item.group] == fold else "train")
         for members in classes.values()
         for item in members
     ]
@@ -52,8 +52,12 @@ def choose_pairs(collection: Collection, split: str, protocol: Protocol) -> tupl
     )
     chosen: list[Pair] = []
     dropped: Counter[str] = Counter()
-    for category, members in by_category(collection.objects, split).items():
+    for category, everyone in by_category(collection.objects, split).items():
         random = seeded(split, category)
+        members = [item for item in everyone if len(item.keypoints) >= protocol.min_points]
+        dropped[f"objects with fewer than {protocol.min_points} points"] += len(everyone) - len(members)
+        if not members:
+            continue
         if collection.pairs is not None:
             names = {item.name: item.keypoints.keys() for item in members}
             listed = [pair for pair in collection.pairs if pair.source in names and pair.target in names]

@@ -8,15 +8,17 @@
 | `train.npz` | `TrainingSet` |
 | `test.npz` | `FrozenPairs` |
 | `pairs.csv` | `source,target,category,difficulty` and any further grouping, a row a frozen pair |
-| `truth.npy` | for each source point of `test.npz`, its partner's position among the pair's target points |
+| `truth.npy` | for each source point of `test.npz`, its partner's place among the pair's targets, or -1 |
+| `heldout.npz`, `heldout-truth.npy` | the same for pairs of training objects that `train.npz` leaves out |
 | `summary.json` | protocol, classes, counts, what was dropped, and the hash of the frozen pairs |
 
-Coordinates are in the 256-pixel frame of the crop.
+Coordinates are in the 256-pixel frame of the crop. Only a set of whole graphs has held-out pairs, and it has
+no crops: its rows are those of the filtered set.
 """
 
 import csv
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,17 +53,25 @@ class TrainingSet(_Arrays):
     objects: np.ndarray  # (M,) rows of objects.csv
     category: np.ndarray  # (M,) integer
     offsets: np.ndarray  # (M + 1,)
-    labels: np.ndarray  # (K,) integer; within a category, equal labels correspond
+    labels: np.ndarray  # (K,) integer; within a category, equal labels correspond; -1 is an outlier
     points: np.ndarray  # (K, 2) float32
     pairs: np.ndarray  # (P, 2) positions in `objects`: the pairs that training may draw, in either direction
+    # (categories, most labels) strings, padded with "". Files of format 1 have none.
+    names: np.ndarray = field(default_factory=lambda: np.empty((0, 0), str))
 
 
 @dataclass(frozen=True)
 class FrozenPairs(_Arrays):
-    """P test pairs; pair p owns points `offsets[p]:offsets[p + 1]` on both sides, each side shuffled."""
+    """P pairs, each side shuffled; pair p owns the source points `offsets[p]:offsets[p + 1]`."""
 
     source: np.ndarray  # (P,) rows of objects.csv
     target: np.ndarray  # (P,)
     offsets: np.ndarray  # (P + 1,)
     source_points: np.ndarray  # (K, 2) float32
-    target_points: np.ndarray  # (K, 2) float32
+    target_points: np.ndarray  # (L, 2) float32
+    # (P + 1,) the same for the target points. Left out, as in files of format 1, it equals `offsets`.
+    target_offsets: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def __post_init__(self) -> None:
+        if not len(self.target_offsets):
+            object.__setattr__(self, "target_offsets", self.offsets)
