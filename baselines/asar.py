@@ -140,6 +140,9 @@ class Asar(Matcher):
         self.requires_grad_(True)
         return self.objective(attacked, truth)
 
+    def scores(self, batch: PairBatch) -> Tensor:
+        return self.soft_matching(batch)
+
     def predict(self, batch: PairBatch) -> Tensor:
         return hungarian(self.soft_matching(batch), batch.source.mask, batch.target.mask)
 

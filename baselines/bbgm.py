@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from otgm.api import Matcher, PairBatch, Targets
-from otgm.nn.affinity import GatedAffinity
+from otgm.nn.affinity import GatedAffinity, edge_ends
 from otgm.nn.encoder import Encoder, Encoding
 from otgm.transport import blackbox_qap, solve_qap
 
@@ -48,6 +49,18 @@ class BBGM(Matcher):
 
     def predict(self, batch: PairBatch) -> Tensor:
         return solve_qap(*self.costs(batch, self.encoder(batch)), *_structure(batch))
+
+    def scores(self, batch: PairBatch) -> Tensor:
+        """For each match that the solver makes, the cost of undoing it alone. Other matches are ruled out."""
+        node_costs, edge_costs = self.costs(batch, self.encoder(batch))
+        partner = solve_qap(node_costs, edge_costs, *_structure(batch))
+        found = partner[:, :, None] == torch.arange(node_costs.shape[2], device=partner.device)
+        if edge_costs is not None:
+            source, target = edge_ends(batch.source), edge_ends(batch.target)
+            for own, other in ((0, 1), (1, 0)):  # a match is the start of some edges and the end of others
+                carried = source[other] @ found.to(edge_costs.dtype) @ target[other].mT
+                node_costs = node_costs + source[own].mT @ (edge_costs * carried) @ target[own]
+        return (-node_costs).masked_fill(~found, -torch.inf)
 
 
 def _structure(batch: PairBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -18,5 +18,8 @@ class Hungarian(Matcher):
         features = functional.normalize(reading.features)
         return features[: reading.source_nodes], features[reading.source_nodes :]
 
+    def scores(self, batch: PairBatch) -> Tensor:
+        return similarities(batch, *self.embed(batch))
+
     def predict(self, batch: PairBatch) -> Tensor:
-        return hungarian(similarities(batch, *self.embed(batch)), batch.source.mask, batch.target.mask)
+        return hungarian(self.scores(batch), batch.source.mask, batch.target.mask)

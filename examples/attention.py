@@ -60,5 +60,9 @@ class AttentionMatcher(Matcher):
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
         return -self.log_matching(batch)[targets.matrix(batch).bool()].mean()
 
+    def scores(self, batch: PairBatch) -> Tensor:
+        """Optional: with scores, the method can leave keypoints unmatched in `partial`."""
+        return self.log_matching(batch).exp()
+
     def predict(self, batch: PairBatch) -> Tensor:
-        return hungarian(self.log_matching(batch).exp(), batch.source.mask, batch.target.mask)
+        return hungarian(self.scores(batch), batch.source.mask, batch.target.mask)

@@ -43,6 +43,10 @@ class ImageStore:
         return build_graphs(points, self.images(rows), self.device)
 
 
+def _unpadded(names: list[str]) -> tuple[str, ...]:
+    return tuple(names[: max((label + 1 for label, name in enumerate(names) if name), default=0)])
+
+
 def annotations(training: TrainingSet, store: ImageStore) -> Annotations:
     return Annotations(
         points=torch.as_tensor(training.points, device=store.device),
@@ -50,21 +54,39 @@ def annotations(training: TrainingSet, store: ImageStore) -> Annotations:
         offsets=torch.as_tensor(training.offsets, dtype=torch.long),
         category=torch.as_tensor(training.category, dtype=torch.long),
         images=lambda objects: store.images(training.objects[objects.numpy()]),
+        names=tuple(map(_unpadded, training.names.tolist())),
     )
 
 
-class TrainingBatches:
-    """Draws a class uniformly, then one of its pairs. A batch depends on the seed and the step alone."""
+def without_outliers(training: TrainingSet) -> TrainingSet:
+    """The same objects and pairs, for a method that must see no label of -1. Keypoints are numbered anew."""
+    kept = training.labels >= 0
+    offsets = np.append(0, kept.cumsum())[training.offsets]
+    return replace(training, offsets=offsets, labels=training.labels[kept], points=training.points[kept])
 
-    def __init__(self, training: TrainingSet, store: ImageStore, size: int, seed: int) -> None:
-        self.training, self.store, self.size, self.seed = training, store, size, seed
+
+class TrainingBatches:
+    """Draws a class uniformly, then one of its pairs. A batch depends on the seed and the step alone.
+
+    Both graphs keep only the keypoints that they share, unless `whole` is set.
+    """
+
+    def __init__(
+        self, training: TrainingSet, store: ImageStore, size: int, seed: int, whole: bool = False
+    ) -> None:
+        self.training, self.store, self.size, self.seed, self.whole = training, store, size, seed, whole
         category = training.category[training.pairs[:, 0]]
         self.classes = [training.pairs[category == number] for number in np.unique(category)]
 
-    def _shared_keypoints(self, pair: np.ndarray) -> list[np.ndarray]:
+    def _keypoints(self, pair: np.ndarray) -> list[np.ndarray]:
         rows = [np.arange(*self.training.offsets[end : end + 2]) for end in pair]
-        shared = (self.training.labels[rows[0], None] == self.training.labels[rows[1]]).nonzero()
-        return [own[common] for own, common in zip(rows, shared, strict=True)]
+        if self.whole:
+            return rows
+        return [own[shared] for own, shared in zip(rows, self._correspondences(*rows), strict=True)]
+
+    def _correspondences(self, source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, ...]:
+        labels = self.training.labels[source, None]
+        return ((labels == self.training.labels[target]) & (labels >= 0)).nonzero()
 
     def draw(self, step: int, progress: float) -> tuple[PairBatch, Targets]:
         random = np.random.default_rng([self.seed, step])
@@ -72,11 +94,12 @@ class TrainingBatches:
         pairs = np.array([random.permutation(pairs[random.integers(len(pairs))]) for pairs in classes])
         source_ids, target_ids, partners, start = [], [], [], 0
         for pair in pairs:
-            source, target = self._shared_keypoints(pair)
-            source_order, target_order = random.permutation(len(source)), random.permutation(len(target))
-            source_ids.append(source[source_order])
-            target_ids.append(target[target_order])
-            partners.append(start + target_order.argsort()[source_order])
+            source, target = (rows[random.permutation(len(rows))] for rows in self._keypoints(pair))
+            source_ids.append(source)
+            target_ids.append(target)
+            matched, positions = self._correspondences(source, target)
+            partners.append(np.full(len(source), -1))
+            partners[-1][matched] = start + positions
             start += len(target)
         sides = [
             self.store.graphs(self.training.objects[objects], [self.training.points[rows] for rows in ids])
@@ -91,11 +114,10 @@ class TrainingBatches:
 
 def frozen_batches(pairs: FrozenPairs, store: ImageStore) -> Iterator[PairBatch]:
     """The frozen pairs in their stored order."""
-    largest = int(np.diff(pairs.offsets).max())
-    size = max(1, min(32 if isinstance(store.content, FeatureMaps) else 8, TEST_NODE_PAIRS // largest**2))
-    source_points, target_points = (
-        np.split(points, pairs.offsets[1:-1]) for points in (pairs.source_points, pairs.target_points)
-    )
+    node_pairs = int(np.diff(pairs.offsets).max()) * int(np.diff(pairs.target_offsets).max())
+    size = max(1, min(32 if isinstance(store.content, FeatureMaps) else 8, TEST_NODE_PAIRS // node_pairs))
+    source_points = np.split(pairs.source_points, pairs.offsets[1:-1])
+    target_points = np.split(pairs.target_points, pairs.target_offsets[1:-1])
     for start in range(0, len(pairs.source), size):
         part = slice(start, start + size)
         yield PairBatch(

@@ -81,5 +81,8 @@ class ContrastiveMatcher(Matcher):
     def predict(self, batch: PairBatch) -> Tensor:
         return hungarian(similarities(batch, *self.embed(batch)), batch.source.mask, batch.target.mask)
 
+    def scores(self, batch: PairBatch) -> Tensor:
+        return similarities(batch, *self.embed(batch))
+
     def after_step(self) -> None:
         self.head.limit_scale()
