@@ -1,6 +1,6 @@
 """Batched, padded solvers: optimal transport, linear assignment and quadratic assignment."""
 
-from otgm.transport.assignment import hungarian, log_sinkhorn
+from otgm.transport.assignment import hungarian, log_sinkhorn, sinkhorn_with_bin
 from otgm.transport.distances import (
     Transport,
     cosine_cost,
@@ -9,6 +9,7 @@ from otgm.transport.distances import (
     wasserstein,
 )
 from otgm.transport.qap import blackbox_qap, solve_qap
+from otgm.transport.unbalanced import partial_fused_gromov_wasserstein, unbalanced_fused_gromov_wasserstein
 
 __all__ = [
     "Transport",
@@ -18,6 +19,9 @@ __all__ = [
     "gromov_wasserstein",
     "hungarian",
     "log_sinkhorn",
+    "partial_fused_gromov_wasserstein",
+    "sinkhorn_with_bin",
     "solve_qap",
+    "unbalanced_fused_gromov_wasserstein",
     "wasserstein",
 ]

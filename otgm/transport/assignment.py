@@ -5,7 +5,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from otgm.transport.padding import as_array, checked, node_masks
+from otgm.transport.padding import as_array, checked, node_masks, per_pair
+from otgm.transport.precision import float_type
 
 # Stands for log 0. Minus infinity would give NaN gradients in rows that are all padding.
 LOG_ZERO = -1e30
@@ -50,3 +51,32 @@ def log_sinkhorn(
         logits = (logits.log_softmax(2) + log_rows).log_softmax(1) + log_columns
     logits = torch.where(surplus[:, :, None] >= 0, logits.log_softmax(2) + log_rows, logits)
     return logits.masked_fill(padding, LOG_ZERO)[:, :-1, :-1]
+
+
+def sinkhorn_with_bin(
+    scores: Tensor,
+    bin_score: float | Tensor,
+    source_mask: Tensor | None = None,
+    target_mask: Tensor | None = None,
+    iterations: int = 20,
+) -> Tensor:
+    """SuperGlue's relaxed partial matching (Sarlin et al., 2020). Shapes (B,n,m) -> (B,n+1,m+1).
+
+    Borders the scores with a last row and column that hold `bin_score`, a number or (B,). Returns log T
+    for T = diag(u) exp(bordered) diag(v), whose row sums tend to (1,…,1,m) and whose column sums are
+    (1,…,1,n), where n and m count a pair's real nodes. The bins are last whatever the padding, which
+    comes back as a large negative number whose exponential is 0.
+    """
+    rows, columns = node_masks(scores, source_mask, target_mask)
+    scores = checked("scores", scores.to(float_type(scores)), rows, columns)
+    bins = per_pair("bin score", bin_score, scores)
+    _, n, m = scores.shape
+    logits = torch.cat([torch.cat([scores, bins.expand(-1, n, 1)], 2), bins.expand(-1, 1, m + 1)], 1)
+    row_mass = torch.cat([rows, columns.sum(1, keepdim=True)], 1).to(scores.dtype)[:, :, None]
+    column_mass = torch.cat([columns, rows.sum(1, keepdim=True)], 1).to(scores.dtype)[:, None, :]
+    padding = row_mass * column_mass == 0
+    log_rows, log_columns = (mass.log().clamp(min=LOG_ZERO) for mass in (row_mass, column_mass))
+    logits = logits.masked_fill(padding, LOG_ZERO)
+    for _ in range(iterations):
+        logits = (logits.log_softmax(2) + log_rows).log_softmax(1) + log_columns
+    return logits.masked_fill(padding, LOG_ZERO)

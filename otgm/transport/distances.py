@@ -1,8 +1,11 @@
-"""Wasserstein, Gromov-Wasserstein and fused distances between graphs with uniform node weights.
+"""Wasserstein, Gromov-Wasserstein and fused distances between graphs.
 
 These are Algorithms 1 to 3 of the OTGM appendix, after Graph Optimal Transport (Chen et al., 2020).
-Masks (B,n) and (B,m) mark the real nodes. With `detach_plan`, a distance is differentiable in the
-costs at the fixed plan; without it, gradients also pass through the iterations.
+Masks (B,n) and (B,m) mark the real nodes. `source_weights` and `target_weights`, of the same shapes, are
+Algorithm 3's p and q: equal by default, and scaled to sum 1. `scalings` is Algorithm 2's K.
+
+With `detach_plan`, a distance is differentiable in the costs at the fixed plan; without it, gradients
+also pass through the iterations, and reach the weights.
 """
 
 from dataclasses import dataclass
@@ -12,7 +15,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from otgm.errors import OtgmError
-from otgm.transport.padding import checked, node_mask, node_masks, refuse_pairs
+from otgm.transport.padding import checked, node_mask, node_masks, node_weights, refuse_empty
+from otgm.transport.precision import at_full_precision, float_type
 from otgm.transport.proximal import Problem, Schedule, solve_compiled, solve_in_logs
 
 TOLERANCE = 1e-3
@@ -20,7 +24,7 @@ TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Transport:
-    """`plan` (B,n,m) has row sums 1/n, column sums 1/m and zeros in its padding. `distance` (B,) is its cost.
+    """`plan` (B,n,m) is feasible, with zeros in its padding. `distance` (B,) is its cost.
 
     `converged` (B,) says that the last iteration's change and the error of the marginals, before they
     were made exact, came to less than 0.1% of the mass.
@@ -36,30 +40,39 @@ def cosine_cost(x: Tensor, y: Tensor) -> Tensor:
     return 1 - normalize(x, dim=-1) @ normalize(y, dim=-1).mT
 
 
+@at_full_precision
 def wasserstein(
     cost: Tensor,
     source_mask: Tensor | None = None,
     target_mask: Tensor | None = None,
     *,
+    source_weights: Tensor | None = None,
+    target_weights: Tensor | None = None,
     epsilon: float = 0.5,
     iterations: int = 30,
+    scalings: int = 1,
     detach_plan: bool = True,
 ) -> Transport:
     """min_T ⟨C,T⟩ for C = `cost` (B,n,m), by proximal steps T ← diag(δ) (exp(−C/ε) ⊙ T) diag(σ)."""
     rows, columns = node_masks(cost, source_mask, target_mask)
-    problem = Problem(checked("cost", cost, rows, columns), None, 0.0, rows, columns)
-    return _solve(problem, Schedule(epsilon, 1, iterations), detach_plan)
+    cost = checked("cost", cost.to(float_type(cost)), rows, columns)
+    nodes = _nodes(rows, columns, source_weights, target_weights, cost.dtype, detach_plan)
+    return _solve(Problem(cost, None, 0.0, *nodes), Schedule(epsilon, 1, iterations, scalings), detach_plan)
 
 
+@at_full_precision
 def gromov_wasserstein(
     source_cost: Tensor,
     target_cost: Tensor,
     source_mask: Tensor | None = None,
     target_mask: Tensor | None = None,
     *,
+    source_weights: Tensor | None = None,
+    target_weights: Tensor | None = None,
     epsilon: float = 0.5,
     outer: int = 5,
     inner: int = 5,
+    scalings: int = 1,
     detach_plan: bool = True,
 ) -> Transport:
     """min_T ⟨G(T),T⟩ with G(T)_ik = Σ_jl (Cx_ij − Cy_kl)² T_jl, for Cx (B,n,n) and Cy (B,m,m).
@@ -68,13 +81,15 @@ def gromov_wasserstein(
     """
     rows = node_mask("source mask", source_mask, source_cost, 1)
     columns = node_mask("target mask", target_mask, target_cost, 1)
-    structure = _structure(source_cost, target_cost, rows, columns)
-    no_cost = source_cost.new_zeros(*rows.shape, columns.shape[1])
-    return _solve(
-        Problem(no_cost, structure, 1.0, rows, columns), Schedule(epsilon, outer, inner), detach_plan
-    )
+    dtype = float_type(source_cost, target_cost)
+    structure = checked_structure(source_cost.to(dtype), target_cost.to(dtype), rows, columns)
+    nodes = _nodes(rows, columns, source_weights, target_weights, dtype, detach_plan)
+    no_cost = structure[0].new_zeros(*rows.shape, columns.shape[1])
+    schedule = Schedule(epsilon, outer, inner, scalings)
+    return _solve(Problem(no_cost, structure, 1.0, *nodes), schedule, detach_plan)
 
 
+@at_full_precision
 def fused_gromov_wasserstein(
     cost: Tensor,
     source_cost: Tensor,
@@ -84,9 +99,12 @@ def fused_gromov_wasserstein(
     *,
     node_weight: float = 0.5,
     shared_plan: bool = True,
+    source_weights: Tensor | None = None,
+    target_weights: Tensor | None = None,
     epsilon: float = 0.5,
     outer: int = 5,
     inner: int = 5,
+    scalings: int = 1,
     detach_plan: bool = True,
 ) -> Transport:
     """min_T ⟨λC + (1−λ)G(T), T⟩ with λ = `node_weight`; C and G are those of the two functions above.
@@ -94,44 +112,58 @@ def fused_gromov_wasserstein(
     Without `shared_plan`, each term gets its own plan from `outer` × `inner` proximal steps, and both
     the distance and the plan are the λ-mix of the two.
     """
+    require_node_weight(node_weight)
+    rows, columns = node_masks(cost, source_mask, target_mask)
+    dtype = float_type(cost, source_cost, target_cost)
+    cost = checked("cost", cost.to(dtype), rows, columns)
+    structure = checked_structure(source_cost.to(dtype), target_cost.to(dtype), rows, columns)
+    nodes = _nodes(rows, columns, source_weights, target_weights, dtype, detach_plan)
+    schedule = Schedule(epsilon, outer, inner, scalings)
+    if shared_plan:
+        return _solve(Problem(node_weight * cost, structure, 1 - node_weight, *nodes), schedule, detach_plan)
+    linear = _solve(
+        Problem(cost, None, 0.0, *nodes), Schedule(epsilon, 1, outer * inner, scalings), detach_plan
+    )
+    edges = _solve(Problem(torch.zeros_like(cost), structure, 1.0, *nodes), schedule, detach_plan)
+    return Transport(
+        torch.lerp(edges.plan, linear.plan, float(node_weight)),
+        torch.lerp(edges.distance, linear.distance, float(node_weight)),
+        edges.converged & linear.converged,
+    )
+
+
+def require_node_weight(node_weight: float) -> None:
     if not 0 <= node_weight <= 1:
         raise OtgmError(f"node_weight must lie between 0 and 1, not {node_weight}.")
-    rows, columns = node_masks(cost, source_mask, target_mask)
-    cost, structure = (
-        checked("cost", cost, rows, columns),
-        _structure(source_cost, target_cost, rows, columns),
-    )
-    schedule = Schedule(epsilon, outer, inner)
-    if shared_plan:
-        return _solve(
-            Problem(node_weight * cost, structure, 1 - node_weight, rows, columns), schedule, detach_plan
-        )
-    nodes = _solve(Problem(cost, None, 0.0, rows, columns), Schedule(epsilon, 1, outer * inner), detach_plan)
-    edges = _solve(Problem(torch.zeros_like(cost), structure, 1.0, rows, columns), schedule, detach_plan)
-    return Transport(
-        torch.lerp(edges.plan, nodes.plan, float(node_weight)),
-        torch.lerp(edges.distance, nodes.distance, float(node_weight)),
-        edges.converged & nodes.converged,
-    )
 
 
-def _structure(source: Tensor, target: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+def checked_structure(source: Tensor, target: Tensor, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
     if len(rows) != len(columns):
         raise OtgmError(f"The batch has {len(rows)} source graphs but {len(columns)} target graphs.")
     return checked("source cost", source, rows, rows), checked("target cost", target, columns, columns)
 
 
+def _nodes(
+    rows: Tensor, columns: Tensor, p: Tensor | None, q: Tensor | None, dtype: torch.dtype, detach_plan: bool
+) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor] | None]:
+    """A `Problem`'s masks and weights. A node without weight counts as padding."""
+    if p is None and q is None:
+        return rows, columns, None
+    p, q = node_weights("source weights", p, rows, dtype), node_weights("target weights", q, columns, dtype)
+    # Weights act through the plan, so a fixed plan leaves them no true gradient.
+    return p > 0, q > 0, (p.detach(), q.detach()) if detach_plan else (p, q)
+
+
 def _solve(problem: Problem, schedule: Schedule, detach_plan: bool) -> Transport:
-    refuse_pairs(~(problem.rows.any(1) & problem.columns.any(1)), "has a graph without nodes")
-    costs = problem.cost, *(problem.structure or ())
-    wants_grad = torch.is_grad_enabled() and any(cost.requires_grad for cost in costs)
+    refuse_empty(problem.rows, problem.columns)
+    inputs = problem.cost, *(problem.structure or ()), *(problem.weights or ())
+    wants_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
     if wants_grad and not detach_plan:
         plan, distance, residual = solve_in_logs(problem, schedule)
     else:
+        compiled = problem.cost.is_cpu and problem.weights is None and schedule.scalings == 1
         with torch.no_grad():
-            plan, distance, residual = (solve_compiled if problem.cost.is_cpu else solve_in_logs)(
-                problem, schedule
-            )
+            plan, distance, residual = (solve_compiled if compiled else solve_in_logs)(problem, schedule)
         if wants_grad:
             distance = problem.distance(plan)
     return Transport(plan, distance, residual < TOLERANCE)

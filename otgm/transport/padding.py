@@ -40,6 +40,30 @@ def refuse_pairs(faulty: Tensor, fault: str) -> None:
         raise pair_error(int(faulty.nonzero()[0]), fault)
 
 
+def refuse_empty(rows: Tensor, columns: Tensor) -> None:
+    refuse_pairs(~(rows.any(1) & columns.any(1)), "has a graph without nodes, or without weight")
+
+
+def per_pair(name: str, value: float | Tensor, matrices: Tensor) -> Tensor:
+    """One number, or one for each pair, as (B,1,1) of the matrices' type. Gradients pass."""
+    values = torch.as_tensor(value, dtype=matrices.dtype, device=matrices.device)
+    if values.numel() != 1:
+        require_shape(name, values, len(matrices))
+    values = values.reshape(-1).expand(len(matrices))
+    refuse_pairs(~values.isfinite(), f"has NaN or infinity as its {name}")
+    return values[:, None, None]
+
+
+def node_weights(name: str, weights: Tensor | None, mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """The weights (B,n), with zeros in their padding. None weighs every node 1."""
+    if weights is None:
+        return mask.to(dtype)
+    require_shape(name, weights, *mask.shape)
+    weights = torch.where(mask, weights.to(dtype), 0)
+    refuse_pairs(~(weights.isfinite() & (weights >= 0)).all(1), f"has {name} that are negative or not finite")
+    return weights
+
+
 def checked(name: str, matrices: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """The matrices with zeros in their padding, whatever it held. Real entries must be finite."""
     require_shape(name, matrices, len(rows), rows.shape[1], columns.shape[1])

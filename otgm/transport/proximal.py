@@ -17,33 +17,41 @@ Solution = tuple[Tensor, Tensor, Tensor]  # plans (B,n,m), distances (B,), resid
 
 @dataclass(frozen=True)
 class Schedule:
-    """`outer` linearisations, each followed by `inner` proximal steps of size 1/`epsilon`."""
+    """`outer` linearisations, each followed by `inner` proximal steps of size 1/`epsilon`.
 
-    epsilon: float
+    A step rescales the rows and the columns `scalings` times. An `epsilon` of None follows the costs.
+    """
+
+    epsilon: float | None
     outer: int
     inner: int
+    scalings: int
 
     def __post_init__(self) -> None:
-        if not 0 < self.epsilon < math.inf:
+        if self.epsilon is not None and not 0 < self.epsilon < math.inf:
             raise OtgmError(f"epsilon must be a positive number, not {self.epsilon}.")
-        if min(self.outer, self.inner) < 1:
-            raise OtgmError(f"A solver needs at least one iteration, not {min(self.outer, self.inner)}.")
+        if (fewest := min(self.outer, self.inner, self.scalings)) < 1:
+            raise OtgmError(f"A solver needs at least one iteration, not {fewest}.")
 
 
 @dataclass(frozen=True)
 class Problem:
-    """min_T ⟨cost + edge_weight · G(T), T⟩. `structure` holds Cx and Cy, or None if there is no G."""
+    """min_T ⟨cost + edge_weight · G(T), T⟩. `structure` holds Cx and Cy, or None if there is no G.
+
+    `weights` holds the nodes' weights (B,n) and (B,m), which are 0 off the masks, or None if all are equal.
+    """
 
     cost: Tensor
     structure: tuple[Tensor, Tensor] | None
     edge_weight: float
     rows: Tensor
     columns: Tensor
+    weights: tuple[Tensor, Tensor] | None
 
     @cached_property
     def marginals(self) -> tuple[Tensor, Tensor]:
         """p (B,n,1) and q (B,1,m)."""
-        rows, columns = self.rows.to(self.cost.dtype), self.columns.to(self.cost.dtype)
+        rows, columns = (side.to(self.cost.dtype) for side in self.weights or (self.rows, self.columns))
         return (rows / rows.sum(1, keepdim=True))[:, :, None], (columns / columns.sum(1, keepdim=True))[
             :, None
         ]
@@ -62,8 +70,14 @@ class Problem:
     def select(self, pairs: Tensor) -> "Problem":
         """Some of the pairs, in double precision."""
         structure = self.structure and (self.structure[0][pairs].double(), self.structure[1][pairs].double())
+        weights = self.weights and (self.weights[0][pairs], self.weights[1][pairs])
         return Problem(
-            self.cost[pairs].double(), structure, self.edge_weight, self.rows[pairs], self.columns[pairs]
+            self.cost[pairs].double(),
+            structure,
+            self.edge_weight,
+            self.rows[pairs],
+            self.columns[pairs],
+            weights,
         )
 
 
@@ -85,8 +99,11 @@ def solve_in_logs(problem: Problem, schedule: Schedule) -> Solution:
         for step in range(schedule.inner):
             if problem.structure is None and step:
                 before = log_plan.exp() * real
-            row_scaled = normalised(log_kernel + log_plan + log_sigma, 2, log_p) - log_sigma
-            log_sigma = (log_q - row_scaled.masked_fill(~real, log_zero).logsumexp(1, keepdim=True)) * (q > 0)
+            for _ in range(schedule.scalings):
+                row_scaled = normalised(log_kernel + log_plan + log_sigma, 2, log_p) - log_sigma
+                log_sigma = (log_q - row_scaled.masked_fill(~real, log_zero).logsumexp(1, keepdim=True)) * (
+                    q > 0
+                )
             log_plan = normalised(row_scaled, 1, log_q).masked_fill(~real, 0)
         plan = log_plan.exp() * real
     residual = (plan - before).abs().sum((1, 2)) + (plan.sum(2, keepdim=True) - p).abs().sum((1, 2))

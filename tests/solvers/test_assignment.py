@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from otgm.errors import OtgmError
-from otgm.transport import hungarian, log_sinkhorn
+from otgm.transport import hungarian, log_sinkhorn, sinkhorn_with_bin
 
 ROWS = torch.tensor([[1, 1, 1, 1, 0], [0, 1, 0, 1, 0], [1, 1, 1, 1, 1], [0, 0, 0, 0, 0]]).bool()
 COLUMNS = torch.tensor([[1, 1, 1, 1], [1, 1, 0, 1], [1, 0, 1, 0], [1, 1, 0, 0]]).bool()
@@ -49,7 +49,33 @@ def test_sinkhorn_has_true_gradients_and_finite_ones_on_sharp_scores():
     assert sharp.grad.isfinite().all()
 
 
-@pytest.mark.parametrize("solve", [hungarian, log_sinkhorn])
+@pytest.mark.parametrize(
+    "solve", [hungarian, log_sinkhorn, lambda s, *masks: sinkhorn_with_bin(s, 0, *masks)]
+)
 def test_nan_scores_are_refused_by_pair(solve):
     with pytest.raises(OtgmError, match=r"Pair 1 .*NaN"):
         solve(SCORES, ROWS | (torch.arange(4) == 1)[:, None], COLUMNS)
+
+
+def test_sinkhorn_with_bin_agrees_with_pot_on_each_unpadded_pair():
+    bins = torch.tensor([0.3, -1.0, 2.0, 0.0]).double()
+    plans = sinkhorn_with_bin(SCORES, bins, ROWS, COLUMNS, 200).exp()
+    for plan, scores, bin_score, rows, columns in zip(plans[:3], SCORES, bins, ROWS, COLUMNS, strict=False):
+        n, m = int(rows.sum()), int(columns.sum())
+        bordered = np.pad(scores[rows][:, columns], (0, 1), constant_values=bin_score.item())
+        expected = ot.sinkhorn(np.r_[np.ones(n), m], np.r_[np.ones(m), n], -bordered, reg=1)
+        np.testing.assert_allclose(plan[np.r_[rows, True]][:, np.r_[columns, True]], expected, atol=1e-8)
+        assert plan.sum().item() == pytest.approx(n + m)
+    # The last pair has no source node, so its two targets go to the bin.
+    assert plans[3, -1].tolist() == pytest.approx([1, 1, 0, 0, 0]) and not plans[3, :-1].any()
+
+
+@pytest.mark.parametrize("shape", [(), (4,)])
+def test_sinkhorn_with_bin_has_true_gradients_and_finite_ones_on_sharp_scores(shape):
+    inputs = SCORES.nan_to_num().requires_grad_(), torch.full(shape, 0.3).double().requires_grad_()
+    used = sinkhorn_with_bin(*inputs, ROWS, COLUMNS) > -1e20
+    assert torch.autograd.gradcheck(
+        lambda *x: sinkhorn_with_bin(*x, ROWS, COLUMNS, 3)[used], inputs, fast_mode=True
+    )
+    total = sinkhorn_with_bin(*(1000 * x.float() for x in inputs), ROWS, COLUMNS)[used].sum()
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(total, inputs))

@@ -4,7 +4,7 @@ import numpy as np
 import ot
 import pytest
 import torch
-from qap_problems import stack_padded
+from transport_problems import arrays, padded, problem
 
 from otgm.errors import OtgmError
 from otgm.transport import cosine_cost, fused_gromov_wasserstein, gromov_wasserstein, wasserstein
@@ -18,26 +18,6 @@ SOLVERS = {
 every_solver = pytest.mark.parametrize("solve", SOLVERS.values(), ids=SOLVERS)
 # Costs that need gradients take the torch path when the plan is not detached, and the compiled one otherwise.
 both_paths = pytest.mark.parametrize("detach_plan", [True, False])
-
-
-def problem(n, m, seed=0, dtype=torch.float64):
-    """Costs for one pair whose first min(n, m) nodes are noisy copies of each other."""
-    x, noise = torch.randn(2, 1, max(n, m), 8, generator=torch.Generator().manual_seed(seed), dtype=dtype)
-    x, y = x[:, :n], (x + 0.1 * noise)[:, :m]
-    return [cosine_cost(a, b).requires_grad_() for a, b in ((x, y), (x, x), (y, y))]
-
-
-def padded(problems):
-    """NaN in the padding, which here comes first."""
-    costs = [
-        stack_padded([c[0].detach().flip(0, 1) for c in part]).flip(1, 2)
-        for part in zip(*problems, strict=True)
-    ]
-    return [c.requires_grad_() for c in costs] + [~c.diagonal(dim1=1, dim2=2).isnan() for c in costs[1:]]
-
-
-def arrays(costs):
-    return [cost[0].detach().numpy() for cost in costs]
 
 
 def test_cosine_cost_agrees_with_pot():
@@ -167,6 +147,9 @@ def test_a_nan_cost_is_refused_by_pair(index, name):
     [
         ({"epsilon": 0}, "epsilon"),
         ({"inner": 0}, "at least one iteration"),
+        ({"scalings": 0}, "at least one iteration"),
+        ({"source_weights": -torch.ones(1, 3)}, "Pair 0 .* negative"),
+        ({"source_weights": torch.zeros(1, 3)}, "Pair 0 .* without weight"),
         ({"node_weight": 1.5}, "node_weight"),
         ({"source_mask": torch.ones(1, 4, dtype=bool)}, r"source mask must have shape \(1, 3\)"),
         ({"target_mask": torch.zeros(1, 4, dtype=bool)}, "Pair 0 .* without nodes"),
@@ -175,3 +158,36 @@ def test_a_nan_cost_is_refused_by_pair(index, name):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(OtgmError, match=message):
         fused_gromov_wasserstein(*problem(3, 4), **options)
+
+
+P, Q = torch.tensor([[3.0, 1, 0, 2, 4]]).double(), torch.tensor([[2.0, 2, 1, 3, 5]]).double()
+WEIGHTS, MARGINALS = {"source_weights": P, "target_weights": Q}, [(w[0] / w.sum()).numpy() for w in (P, Q)]
+
+
+def test_one_step_of_many_scalings_is_sinkhorn():
+    cost = problem(5, 5)[0].detach()
+    found = wasserstein(cost, source_weights=Q, iterations=1, scalings=100)
+    expected = ot.sinkhorn(MARGINALS[1], ot.unif(5), cost[0].numpy(), reg=0.5)
+    np.testing.assert_allclose(found.plan[0], expected, atol=1e-8)
+
+
+def test_weighted_distances_reach_pots():
+    costs = problem(5, 5)
+    found = wasserstein(costs[0], **WEIGHTS, iterations=150, scalings=5)
+    assert found.distance.item() == pytest.approx(ot.emd2(*MARGINALS, arrays(costs)[0]), abs=1e-3)
+    found = gromov_wasserstein(*costs[1:], **WEIGHTS, epsilon=0.2, inner=60, scalings=5)
+    exact = ot.gromov.gromov_wasserstein2(*arrays(costs)[1:], *MARGINALS)
+    assert found.distance.item() == pytest.approx(exact, abs=1e-3)
+
+
+@every_solver
+def test_weights_are_the_marginals_and_have_true_gradients(solve):
+    costs = [cost.detach() for cost in problem(5, 5)]
+    plan = solve(*costs, **WEIGHTS).plan[0]
+    np.testing.assert_allclose([plan.sum(1), plan.sum(0)], MARGINALS, atol=1e-12)
+    torch.testing.assert_close(solve(*costs, source_weights=torch.full((1, 5), 7)).plan, solve(*costs).plan)
+    assert torch.autograd.gradcheck(
+        lambda q: solve(*costs, source_weights=P, target_weights=q, detach_plan=False).distance,
+        Q.clone().requires_grad_(),
+        fast_mode=True,
+    )
