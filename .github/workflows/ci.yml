@@ -25,5 +25,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface
-          key: backbones-${{ hashFiles('otgm/nn/backbones.py') }}
+          key: backbones-${{ hashFiles('otgm/nn/backbones/__init__.py') }}
       - run: bash .ci/run

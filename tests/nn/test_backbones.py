@@ -41,6 +41,12 @@ def test_vgg_gives_the_published_maps(vgg_file, name, signed):
     assert all(bool((level < 0).any()) == signed for level in maps.levels)
 
 
+def test_vgg_takes_a_resolution(vgg_file):
+    with torch.no_grad():
+        maps = load_backbone("vgg16-bn", vgg_file, 60).eval()(torch.randn(1, 3, 256, 256))
+    assert [level.shape[1] for level in maps.levels] == [8, 4]
+
+
 def test_the_paper_preset_trains_vgg(vgg_file, tmp_path):
     table = make_table(tmp_path, classes=("kite",), train=2, test=2)
     backbone = {"name": "vgg16-bn", "weights": str(vgg_file)}
