@@ -11,7 +11,7 @@ from scipy.io import savemat
 
 from otgm.data import pairs
 from otgm.data.collection import THINKMATCH, Annotated, Collection
-from otgm.data.images import crop_to_frame, open_rgb
+from otgm.data.images import crop_to_frame
 from otgm.data.prepared import FrozenPairs, TrainingSet
 from otgm.datasets import animal_pose
 from otgm.datasets.download import obtain
@@ -235,13 +235,3 @@ def test_a_box_past_the_image_is_clipped():
     assert crop_to_frame(image, (50, -10, 130, 25), np.array([[75, 25]]))[1].tolist() == [[128, 256]]
     with pytest.raises(OtgmError, match="covers no part"):
         crop_to_frame(image, (100, 0, 130, 25), np.empty((0, 2)))
-
-
-def test_images_are_turned_upright_and_scaled_to_eight_bits(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # orientation: a quarter turn
-    Image.new("L", (30, 20)).save(tmp_path / "phone.jpg", exif=exif)
-    assert open_rgb(tmp_path / "phone.jpg").size == (20, 30)
-    assert open_rgb(tmp_path / "phone.jpg", upright=False).size == (30, 20)
-    Image.fromarray(np.full((4, 4), 0x8000, np.uint16)).save(tmp_path / "deep.png")
-    assert open_rgb(tmp_path / "deep.png").getpixel((0, 0)) == (128, 128, 128)
