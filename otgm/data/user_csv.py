@@ -1,12 +1,14 @@
 """The one reader of the CSV files that people write, or save from a spreadsheet."""
 
 import csv
-import io
+import math
 import re
+import sys
+from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +18,33 @@ from otgm.errors import OtgmError
 
 Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
 
-_SEPARATORS = "\t;|,"  # the comma is last, since it may be a decimal mark
-_HEAD = 50  # rows that decide the separator, and among which the header must be
+HEAD = 50  # rows that decide the separator, and among which the header must be
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
+_BOTH_MARKS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?!\1)[.,].*")  # 1,234.5 or 1.234,5
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def stream_rows(path: Path, required: Sequence[str] = ()) -> Iterator[Row]:
+    """The non-empty rows, split at the separator that finds `required`, and gives the most even table."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise OtgmError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except OSError as error:
+        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
+
+    def fit(separator: str) -> tuple[int, int]:
+        head: list[list[str]] = []
+        with suppress(OtgmError):  # the wrong separator may make nonsense of the quotes
+            head.extend(cells for _, cells in islice(_rows(text, separator, path, strict=False), HEAD))
+        widths = Counter(len(cells) for cells in head if len(cells) > 1)
+        return -min((len(_absent(required, cells)) for cells in head), default=99), max([0, *widths.values()])
+
+    return _rows(text, max("\t;|,", key=fit), path)  # the comma is last, since it may be a decimal mark
 
 
 def read_rows(path: Path) -> list[Row]:
-    """The non-empty rows, with stripped cells, split at the separator that gives the most even table."""
-    text = _text(path)
-
-    def evenness(separator: str) -> int:
-        widths = Counter(len(cells) for _, cells in _head(text, separator) if len(cells) > 1)
-        return max(widths.values(), default=0)
-
-    return list(_rows(text, max(_SEPARATORS, key=evenness), path))
+    return list(stream_rows(path))
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -37,117 +52,95 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
     Names match whatever their case, spacing and punctuation. Rows above the header are skipped.
     """
-    text = _text(path)
-    separator, header_line, header = _find_header(text, required, path)
+    rows = stream_rows(path, required)
+    if not (head := list(islice(rows, HEAD))):
+        raise OtgmError(f"{path} is empty. It needs the columns {', '.join(required)}.")
+    line, header = min(head, key=lambda row: len(_absent(required, row[1])))
+    if absent := _absent(required, header):
+        raise OtgmError(
+            f"{path}, line {line}: the header has no column {', '.join(absent)}. It needs "
+            f"{', '.join(required)}, separated by commas, semicolons or tabs."
+        )
     keys = [_key(cell) for cell in header]
-    columns = [name for name in (*required, *optional) if _key(name) in keys]
-    if twice := [name for name in columns if keys.count(_key(name)) > 1]:
-        raise OtgmError(f"{path}, line {header_line}: the column {twice[0]!r} appears twice.")
-    positions = [keys.index(_key(name)) for name in columns]
-    rows = {}
-    for line, cells in _rows(text, separator, path):
-        if line <= header_line or cells == header:
-            continue
-        if any(cells[len(header) :]):
-            raise OtgmError(
-                f"{path}, line {line}: there are {len(cells)} values for {len(header)} columns. "
-                f"Put quotes round any value that holds {separator!r}."
-            )
-        rows[line] = [cells[position] if position < len(cells) else "" for position in positions]
-    if not rows:
+    places = {name: keys.index(_key(name)) for name in (*required, *optional) if _key(name) in keys}
+    if twice := [name for name in places if keys.count(_key(name)) > 1]:
+        raise OtgmError(f"{path}, line {line}: the column {twice[0]!r} appears twice.")
+    table = {
+        line: tuple([sys.intern(cells[place]) for place in places.values()])  # most cells repeat others
+        for line, cells in body(chain([row for row in head if row[0] > line], rows), header, len(keys), path)
+    }
+    if not table:
         raise OtgmError(f"{path} has no rows below its header.")
-    return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns, dtype=object)
+    return pd.DataFrame(list(table.values()), index=list(table), columns=list(places), dtype=object)
+
+
+def body(rows: Iterable[Row], header: list[str] | None, width: int, path: Path) -> Iterator[Row]:
+    """The rows, at least `width` cells wide, without repeats of the header or a last row of totals."""
+    summaries, held = 0, None
+    for line, cells in (row for row in rows if row[1] != header):
+        if any(cells[width:]):
+            raise OtgmError(
+                f"{path}, line {line}: there are {len(cells)} values for {width} columns. Give every "
+                "column a heading, and put quotes round any value that holds the separator."
+            )
+        if held:
+            yield held
+        held = line, cells + [""] * (width - len(cells))
+        summaries += (summary := bool(_SUMMARY.fullmatch(next(filter(None, cells)))))
+    if held and not (summary and summaries == 1):  # a word that recurs is a class's name
+        yield held
+
+
+def refuse_totals(values: np.ndarray, path: Path) -> None:
+    """Catch a last row of totals that no word gives away."""
+    several = np.count_nonzero(values[:-1], axis=0).max() > 2 and values[-1].any()
+    if several and np.allclose(values[-1], values[:-1].sum(axis=0), atol=0):
+        raise OtgmError(f"{path}: the last row is the sum of the others. Remove it, or move it up.")
 
 
 def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str) -> np.ndarray:
-    """Finite floats from (line, text) cells, such as `table[column].items()`.
-
-    The cells share one decimal mark, a point or a comma. Where they leave open what 1,234 means, that is an
-    error.
-    """
-    lines, texts = [], []
+    """Finite floats from (line, text) cells that share a decimal mark. It must be clear what 1,234 means."""
+    numbers, decimal_comma, grouped = array("d"), False, {}
     for line, text in cells:
-        lines.append(line)
-        texts.append(text.replace("−", "-"))
-    decimal_comma = any(
-        text.rfind(",") > text.rfind(".") and not _GROUPED[","].fullmatch(text) for text in texts
-    )
-    numbers = np.full(len(texts), np.nan)
-    for index, (line, text) in enumerate(zip(lines, texts, strict=True)):
-        if _GROUPED["." if decimal_comma else ","].fullmatch(text):
-            raise OtgmError(
-                f"{path}, line {line}: {column} is {text!r}, which may be a decimal or a count of thousands. "
-                "Write all numbers with a decimal point and without thousands separators."
-            )
-        with suppress(ValueError):
-            numbers[index] = float(_plain(text).replace("_", " "))  # Python alone reads 1_0 as ten
-        if not np.isfinite(numbers[index]):
+        plain = text.replace("−", "-").replace("_", " ")  # Python alone reads 1_0 as ten
+        if (mark := plain[-4:-3]) in _GROUPED and _GROUPED[mark].fullmatch(plain):
+            grouped[mark] = grouped.get(mark) or (line, text)
+        elif plain.rfind(",") > plain.rfind("."):
+            decimal_comma = True
+        if "," in plain and (both := _BOTH_MARKS.fullmatch(plain)):
+            plain = plain.replace(both[1], "")
+        try:
+            numbers.append(float(plain.replace(",", ".")))
+        except ValueError:
+            numbers.append(math.nan)
+        if not math.isfinite(numbers[-1]):
             problem = f"{text!r}, which is not a finite number" if text else "empty, but needs a number"
             raise OtgmError(f"{path}, line {line}: {column} is {problem}.")
-    return numbers
+    if unclear := grouped.get("." if decimal_comma else ","):
+        raise OtgmError(
+            f"{path}, line {unclear[0]}: {column} is {unclear[1]!r}, which may be a decimal or a count of "
+            "thousands. Write all numbers with a decimal point and without thousands separators."
+        )
+    return np.frombuffer(numbers)
 
 
-def _plain(text: str) -> str:
-    """1,234.5 and 1.234,5 and 1234,5 as Python writes them."""
-    for thousands, decimal in ",.", ".,":
-        whole, mark, fraction = text.rpartition(decimal)
-        if mark and _GROUPED[thousands].fullmatch(whole):
-            return f"{whole.replace(thousands, '')}.{fraction}"
-    return text.replace(",", ".")
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise OtgmError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
-
-
-def _rows(text: str, separator: str, path: Path | None = None) -> Iterator[Row]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=path is not None
-    )
-    line = 1
+def _rows(text: str, separator: str, path: Path, strict: bool = True) -> Iterator[Row]:
+    lines = (found[0] for found in re.finditer(r".*\n?", text))  # a StringIO takes four bytes a letter
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells) and not cells[0].startswith("sep="):  # Excel's hint is no row
+            if any(cells := list(map(str.strip, cells))) and not cells[0].startswith("sep="):  # Excel's hint
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise OtgmError(
-            f"{path}, line {line}: a quotation mark is not closed, or misplaced ({error})."
+            f"{path}, line {line}: a quotation mark is unclosed or misplaced ({error})."
         ) from None
-
-
-def _head(text: str, separator: str) -> list[Row]:
-    """The first rows, as far as a separator that may be the wrong one reads them."""
-    rows: list[Row] = []
-    with suppress(OtgmError):
-        rows.extend(islice(_rows(text, separator), _HEAD))
-    return rows
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _find_header(text: str, required: Sequence[str], path: Path) -> tuple[str, int, list[str]]:
-    def missing(cells: list[str]) -> list[str]:
-        keys = set(map(_key, cells))
-        return [name for name in required if _key(name) not in keys]
-
-    candidates = [(separator, *row) for separator in _SEPARATORS for row in _head(text, separator)]
-    if not candidates:
-        raise OtgmError(f"{path} is empty. It needs the columns {', '.join(required)}.")
-    separator, line, cells = min(
-        candidates, key=lambda found: (len(missing(found[2])), found[1], -len(found[2]))
-    )
-    if absent := missing(cells):
-        raise OtgmError(
-            f"{path}, line {line}: the header has no column {', '.join(absent)}. It needs "
-            f"{', '.join(required)}, separated by commas, semicolons or tabs."
-        )
-    return separator, line, cells
+def _absent(required: Sequence[str], cells: list[str]) -> list[str]:
+    return [name for name in required if _key(name) not in map(_key, cells)]

@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections import Counter
-from itertools import zip_longest
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from otgm.data.matrices import Matrix
-from otgm.data.user_csv import Row, parse_numbers, read_rows
+from otgm.data.user_csv import HEAD, Row, body, parse_numbers, refuse_totals, stream_rows
 from otgm.errors import OtgmError
 
 MAX_POINTS = 200_000
@@ -18,6 +19,7 @@ MAX_CSV_BYTES = 200_000_000
 _NUMBER = re.compile(r"[+−-]?[.,]?\d[\d.,]*(e[+−-]?\d+)?|[+-]?inf|nan|#?n/?a|null", re.IGNORECASE)
 _LABEL_NAMES = {"label", "labels"}
 _ROW_NAMES = {"", "#", "id", "index", "unnamed: 0"}  # as pandas and R head their first column
+_HEAD_THEM = "Give every column a name in a header, and call a first column of row names `id`."
 
 
 def load_user_matrix(path: Path, labels_path: Path | None = None) -> Matrix:
@@ -76,72 +78,83 @@ def _npy_labels(path: Path) -> np.ndarray:
     return labels
 
 
-def _read_csv(path: Path) -> tuple[list[str] | None, list[Row]]:
-    """The header in lower case, if any, and the rows below it, of one width and without empty columns."""
+def _read_csv(path: Path) -> tuple[dict[int, str], Iterator[Row]]:
+    """The lower-case heading of each column of data, by its place and empty if it has none; and the rows."""
     if path.is_file() and path.stat().st_size > MAX_CSV_BYTES:
         raise OtgmError(f"{path} is over {MAX_CSV_BYTES // 10**6} MB, the limit for CSV. Save it as .npy.")
     # NumPy writes a header as a comment.
-    rows = [
-        row for row in read_rows(path) if not row[1][0].startswith("# ") or _LABEL_NAMES & set(_names(row[1]))
-    ]
-    if not rows:
+    rows = (row for row in stream_rows(path) if not row[1][0].startswith("# ") or _has_label(row[1]))
+    if not (head := list(islice(rows, HEAD))):
         raise OtgmError(f"{path} is empty.")
-    header, rows = _split_header(rows)
-    columns = zip_longest(header or [], *(cells for _, cells in rows), fillvalue="")
-    names, *table = zip(*filter(any, columns), strict=True)
-    return header and list(names), [(line, list(cells)) for (line, _), cells in zip(rows, table, strict=True)]
+    header, head = _split_header(head, path)
+    columns = list(zip_longest(header, *(cells for _, cells in head), fillvalue=""))
+    names = {k: _name(column[0]) for k, column in enumerate(columns) if any(column)}
+    if header and len(names) > 1 and names[min(names)] in _ROW_NAMES:
+        del names[min(names)]
+    return names, body(chain(head, rows), header, len(columns), path)
 
 
-def _names(cells: list[str]) -> list[str]:
-    return [cell.removeprefix("# ").casefold() for cell in cells]
+def _name(cell: str) -> str:
+    return cell.removeprefix("# ").casefold()
 
 
-def _split_header(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
+def _has_label(cells: list[str]) -> bool:
+    return not _LABEL_NAMES.isdisjoint(map(_name, cells))
+
+
+def _split_header(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]:
     """Skip titles, which fill fewer cells than most rows, up to the header or the first numbers."""
-    filled = Counter(sum(map(bool, cells)) for _, cells in rows).most_common(1)[0][0]
-    for position, (_, cells) in enumerate(rows):
-        has_numbers = any(map(_NUMBER.fullmatch, cells))
-        is_full = sum(map(bool, cells)) >= filled - (not cells[0])
-        if _LABEL_NAMES & set(_names(cells)) or (is_full and filled > 1 and not has_numbers):
-            return _names(cells), [row for row in rows[position + 1 :] if row[1] != cells]
+    most = Counter(sum(map(bool, cells)) for _, cells in rows[::-1]).most_common(1)[0][0]
+    for position, (line, cells) in enumerate(rows):
+        filled, below = list(filter(None, cells)), rows[position + 1 :]
+        has_numbers, is_full = any(map(_NUMBER.fullmatch, cells)), len(filled) >= most - (not cells[0])
+        counts = is_full and most > 1 and filled == list(map(str, range(len(filled))))  # pandas' own header
+        if counts and len(filled) == most:
+            raise OtgmError(f"{path}, line {line}: 0, 1, … may be column numbers or a point. {_HEAD_THEM}")
+        # R gives the column of row names no heading. But a short row may also be a title.
+        short = len(cells) == most - 1 and (most > 2 or cells == ["x"] or _has_label(cells))
+        if short and not has_numbers and below and any(map(_NUMBER.fullmatch, below[0][1])):
+            firsts = [row[0] for _, row in below]
+            distinct, named = len(set(firsts)) == len(firsts), not any(map(_NUMBER.fullmatch, firsts))
+            if (distinct and named) or firsts == list(map(str, range(1, len(below) + 1))):
+                return ["", *cells], below
+            if _has_label(cells) or (distinct and all(map(str.isdecimal, firsts[:-1]))):
+                raise OtgmError(f"{path}, line {line}: the header is one cell short. {_HEAD_THEM}")
+        if counts or _has_label(cells) or (is_full and most > 1 and not has_numbers):
+            return cells, below
         if has_numbers and (is_full or _NUMBER.fullmatch(cells[0])):
-            return None, rows[position:]
-    return None, rows
+            return [], rows[position:]
+    return [], rows
 
 
 def _csv_values(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    header, rows = _read_csv(path)
-    width = len(rows[0][1]) if rows else 0
-    _require_size(path, len(rows), len(rows) * width)
-    counting = [str(column) for column in range(width)]
-    if header is None and width > 2 and rows[0][1] in (counting, ["", *counting[:-1]]):
-        raise OtgmError(
-            f"{path}, line {rows[0][0]}: 0, 1, 2, … may be column numbers or a point. "
-            "Remove the line, or put a header of names first."
-        )
-    names = header or [f"column {k + 1}" for k in range(width)]
-    labelled = [k for k, name in enumerate(names) if name in _LABEL_NAMES]
-    if len(labelled) > 1:
+    names, rows = _read_csv(path)
+    features = [k for k, name in names.items() if name not in _LABEL_NAMES]
+    if len(labelled := list(names.keys() - features)) > 1:
         raise OtgmError(f"{path} has more than one label column.")
-    features = [k for k in range(names[0] in _ROW_NAMES, width) if k not in labelled]
-    _require_size(path, len(rows), len(rows) * len(features))
-    for line, cells in rows:
-        if empty := [k for k in features if not cells[k]]:
-            name = names[empty[0]] or f"column {empty[0] + 1}"
-            raise OtgmError(f"{path}, line {line}: {name} is empty, but needs a number.")
-    # In one call, so that the whole file decides the decimal mark.
-    values = parse_numbers(((line, cells[k]) for line, cells in rows for k in features), path, "a feature")
-    labels = _as_labels([(line, cells[labelled[0]]) for line, cells in rows], path) if labelled else None
-    return values.reshape(len(rows), -1), labels
+    labels = []
+
+    def cells() -> Iterator[tuple[int, str]]:
+        for line, row in rows:
+            labels.extend((line, row[k]) for k in labelled)
+            for k in features:
+                if not row[k]:
+                    raise OtgmError(f"{path}, line {line}: {names[k] or f'column {k + 1}'} is empty.")
+                yield line, row[k]
+
+    values = parse_numbers(cells(), path, "a feature")  # in one call: the whole file decides the decimal mark
+    _require_size(path, len(values) // max(len(features), 1), len(values))
+    refuse_totals(values := values.reshape(-1, len(features)), path)
+    return values, _as_labels(labels, path) if labelled else None
 
 
 def _csv_labels(path: Path, points: int) -> np.ndarray:
-    header, rows = _read_csv(path)
-    named = [column for column, name in enumerate(header or []) if name in _LABEL_NAMES]
-    if len(named) != 1 and rows and len(rows[0][1]) > 1:
+    names, rows = _read_csv(path)
+    columns = [k for k, name in names.items() if name in _LABEL_NAMES] or list(names)
+    if len(columns) > 1:
         raise OtgmError(f"{path} has several columns; name the one that holds the classes `label`.")
-    cells = [(line, row[named[0] if named else 0]) for line, row in rows]
-    if header is None and len(cells) == points + 1:
+    cells = [(line, row[columns[0]]) for line, row in rows]
+    if not any(names.values()) and len(cells) == points + 1:
         first, *others = (text for _, text in cells)
         if not _NUMBER.fullmatch(first) and first not in others:  # a heading of the user's own
             cells = cells[1:]

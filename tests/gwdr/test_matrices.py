@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -32,6 +33,13 @@ def written(folder, name, content):
         (",a,b\n0,1.5,2\n1,3,-4\n2,5,0.25\n", None),
         ("ID\ta\t Label \tb\nx\t1.5\tcat\t2\ny\t3\tDog\t-4\nz\t5\tCat\t0.25\n", [0, 1, 0]),
         ("# label,a,b\né,1.5,2\nf,3,-4\ne\u0301,5,0.25\n", [1, 0, 1]),
+        ("Sizes, in cm\nid,a,b\nx,1.5,2\ny,3,-4\nz,5,0.25\n", None),
+        (",0,1\n0,1.5,2\n1,3,-4\n2,5,0.25\n", None),
+        ('"a","b"\n"1",1.5,2\n"2",3,-4\n"3",5,0.25\n', None),
+        ('"a","b","label"\n"1",1.5,2,7\n"2",3,-4,9\n"3",5,0.25,7\n', [0, 1, 0]),
+        ("label;a;b\nAnn;7;1,5;2\nBo;9;3;-4\nCy;7;5;0,25\n", [0, 1, 0]),
+        ("id,a,b\n1,1.5,2\n2,3,-4\n3,5,0.25\nTotal:,9.5,-1.75\n", None),
+        ("label,a,b\naverage,1.5,2\ngood,3,-4\naverage,5,0.25\n", [0, 1, 0]),
         ("0,1,label\n1.5,2,10\n3,-4,9\n5,0.25,10.0\n", [1, 0, 1]),
     ],
 )
@@ -49,6 +57,8 @@ def test_a_csv_as_people_save_it(tmp_path, text, labels):
         ("y.csv", "species\ncat\ndog\ncat\n"),
         ("y.csv", "class\n7\n9\n7\n"),
         ("y.csv", "name,LABEL\na,cat\nb,dog\nc,cat\n"),
+        ("y.csv", ",0\n0,7\n1,9\n2,7\n"),
+        ("y.csv", '"x"\n"1",7\n"2",9\n"3",7\n'),
         ("y.npy", np.array([["cat"], ["dog"], ["cat"]])),
     ],
 )
@@ -72,6 +82,11 @@ def test_labels_in_their_own_file(tmp_path, name, content):
         ("x.csv", "a,b\n1,cat\n2,dog\n", "line 2: a feature is 'cat'"),
         ("x.csv", "a,label\n1,cat\n2,\n", "line 3: the label is empty"),
         ("x.csv", "0,1,2\n5,6,7\n8,9,1\n", "column numbers or a point"),
+        ("x.csv", "0,1\n" + ROWS, "column numbers or a point"),
+        ("x.csv", "a,label\n4,1.5,0\n9,3,1\n", "line 1: the header is one cell short"),
+        ("x.csv", "a,b\n4,1.5,0\n9,3,1\n", "line 1: the header is one cell short"),
+        ("x.csv", ROWS + "9.5,-1.75\n", "the last row is the sum"),
+        ("x.csv", ROWS * 20 + "1,2,3\n", "line 61: there are 3 values"),
         ("x.xlsx", "", "neither .npy nor CSV"),
         ("x.npy", "not an array", "cannot be read"),
         ("x.npy", np.array([[{}, 1], [2, 3]]), "without pickle"),
@@ -97,6 +112,16 @@ def test_a_bad_matrix_is_named(tmp_path, name, content, message):
 def test_bad_labels_are_named(tmp_path, content, message):
     with pytest.raises(OtgmError, match=f"y.csv has {message}"):
         load_user_matrix(written(tmp_path, "x.npy", VALUES), written(tmp_path, "y.csv", content))
+
+
+def test_a_csv_needs_little_more_memory_than_its_numbers(tmp_path):
+    values = np.random.default_rng(0).integers(256, size=(2000, 50))
+    np.savetxt(tmp_path / "x.csv", values, "%d", ",")
+    tracemalloc.start()
+    matrix = load_user_matrix(tmp_path / "x.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(matrix.values, values) and peak < 3 * values.nbytes
 
 
 def test_idx_files(tmp_path):
