@@ -67,6 +67,7 @@ class Collection:
     difficulty: str = "derived"
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    nameless: bool = False  # the name of its only class seeds nothing, since some formats cannot hold one
 
 
 def pictures_in(folder: Path) -> Callable[[str], Image.Image]:

@@ -11,10 +11,11 @@ from PIL import Image
 from tqdm import tqdm
 
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
+from otgm.data.degenerate import degenerate_graphs
 from otgm.data.images import clipped, crop_to_frame, to_frame
 from otgm.data.packing import Shuffled, training_set
 from otgm.data.pairs import choose_pairs, validation_objects
-from otgm.data.prepared import DIFFICULTIES, write_csv
+from otgm.data.prepared import BOX_COLUMNS, DIFFICULTIES, write_csv
 from otgm.data.whole import Whole, hold_out, is_outlier, thinned
 from otgm.errors import OtgmError
 from otgm.nn.frame import FRAME, MAX_KEYPOINTS
@@ -59,11 +60,12 @@ def freeze(
         held.save(folder / "heldout.npz", folder / "heldout-truth.npy")
         notes += [*whole.notes(), _held_out_note(counts["train"], len(trained), len(held_pairs))]
     with replacing(folder / "train.npz") as path:
-        training_set(objects, trained, training_pairs).save(path)
+        (training := training_set(objects, trained, training_pairs)).save(path)
     test = Shuffled.of(objects, test_pairs, "shuffle", filtered=not whole)
     test.save(folder / "test.npz", folder / "truth.npy")
     _write_pairs(objects, test_pairs, test, folder / "pairs.csv")
 
+    notes += degenerate_graphs(training, test.pairs)
     classes = {item.category for item in objects}
     scored = sorted({objects[row].category for row in test.pairs.source})
     if unscored := len(classes) - len(scored):
@@ -152,8 +154,10 @@ def _write_crops(collection: Collection, path: Path) -> list[Annotated]:
 
 
 def _write_objects(objects: list[Annotated], folder: Path) -> None:
-    rows = ((item.name, item.image, item.category, item.split) for item in objects)
-    write_csv(folder / "objects.csv", ("name", "image", "category", "split"), rows)
+    rows = (
+        (item.name, item.image, item.category, item.split, *map(float, item.box or ())) for item in objects
+    )
+    write_csv(folder / "objects.csv", ("name", "image", "category", "split", *BOX_COLUMNS), rows)
     keypoints = (
         (row, name, *xy)
         for row, item in enumerate(objects)

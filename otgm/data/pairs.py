@@ -44,6 +44,22 @@ def validation_objects(objects: list[Annotated], fold: int) -> list[Annotated]:
     ]
 
 
+def set_aside(classes: dict[str, list[Annotated]], share: float, purpose: str) -> set[str]:
+    """A random share of each class's images or scenes, and two where one would give no pair."""
+    random = seeded(purpose)
+    chosen: set[str] = set()
+    decided: set[str] = set()  # an image that shows several classes is decided by the first
+    for members in classes.values():
+        own = {item.group for item in members}
+        wanted = max(round(share * len(own)), 1 if len(members) >= 2 * len(own) else 2)
+        free = sorted(own - decided)
+        chosen |= {
+            free[index] for index in random.permutation(len(free))[: max(0, wanted - len(own & chosen))]
+        }
+        decided |= own
+    return chosen
+
+
 def choose_pairs(collection: Collection, split: str, protocol: Protocol) -> tuple[list[Pair], Counter[str]]:
     """The pairs of one split, class by class, and the counts of those left out."""
     testing = split == "test"
@@ -53,7 +69,7 @@ def choose_pairs(collection: Collection, split: str, protocol: Protocol) -> tupl
     chosen: list[Pair] = []
     dropped: Counter[str] = Counter()
     for category, everyone in by_category(collection.objects, split).items():
-        random = seeded(split, category)
+        random = seeded(split, "" if collection.nameless else category)
         members = [item for item in everyone if len(item.keypoints) >= protocol.min_points]
         dropped[f"objects with fewer than {protocol.min_points} points"] += len(everyone) - len(members)
         if not members:

@@ -2,7 +2,7 @@
 
 | File | Holds |
 |---|---|
-| `objects.csv` | `name,image,category,split`, a row an object; other files refer to objects by row |
+| `objects.csv` | `name,image,category,split` and the box that was cropped; other files refer to its rows |
 | `crops.npy` | uint8 (objects, 256, 256, 3) |
 | `annotations.csv` | `object,keypoint,x,y`: every keypoint by name, for the audit |
 | `train.npz` | `TrainingSet` |
@@ -26,6 +26,7 @@ import numpy as np
 
 from otgm.store.files import replacing
 
+BOX_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
 DIFFICULTIES = ("easy", "medium", "hard")
 
 

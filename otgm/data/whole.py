@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
-from otgm.data.pairs import by_category, choose_pairs, seeded
+from otgm.data.pairs import by_category, choose_pairs, seeded, set_aside
 from otgm.errors import OtgmError
 from otgm.nn.frame import FRAME
 
@@ -74,7 +74,7 @@ def hold_out(collection: Collection, protocol: Protocol) -> tuple[list[Annotated
     A class stays whole if either part would have no pair that `protocol` can use when it filters.
     """
     classes = by_category(collection.objects, "train")
-    held = _quarter(classes)
+    held = set_aside(classes, 1 / 4, "held out")
     members = [item for own in classes.values() for item in own]
     category = {item.name: item.category for item in members}
     once, limit = replace(protocol, repeats=False), max(1, HELD_OUT_PAIRS // len(classes))
@@ -98,17 +98,3 @@ def hold_out(collection: Collection, protocol: Protocol) -> tuple[list[Annotated
 def thinned(pairs: list[Pair]) -> list[Pair]:
     """Few enough pairs to fit a threshold on quickly."""
     return [pairs[index] for index in np.sort(seeded("held out").permutation(len(pairs))[:HELD_OUT_PAIRS])]
-
-
-def _quarter(classes: dict[str, list[Annotated]]) -> set[str]:
-    """A quarter of each class's images or scenes, or two where one would give no pair."""
-    held: set[str] = set()
-    decided: set[str] = set()
-    for category, members in classes.items():
-        own = {item.group for item in members}
-        wanted = max(round(len(own) / 4), 1 if len(members) >= 2 * len(own) else 2)
-        free = sorted(own - decided)
-        order = seeded("held out", category).permutation(len(free))
-        held |= {free[index] for index in order[: max(0, wanted - len(own & held))]}
-        decided |= own
-    return held

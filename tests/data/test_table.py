@@ -47,7 +47,8 @@ def test_boxes_tell_objects_apart_and_blank_positions_are_counted(tmp_path, rows
     assert list(pd.read_csv(folder / "objects.csv")["name"][:2]) == ["images/0-00.png", "images/0-00.png#2"]
     keypoints = pd.read_csv(folder / "annotations.csv").set_index(["object", "keypoint"])
     assert keypoints.loc[(1, "red"), "x"] == pytest.approx(256 * (float(second["x"][0]) - 48) / 48)
-    assert read_json(folder / "summary.json")["dropped"] == {"keypoints without a position": 1}
+    dropped = {"keypoints without a position": 1, "keypoints far outside their box": 1}
+    assert read_json(folder / "summary.json")["dropped"] == dropped
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,34 @@
+"""What a reader of annotation files returns."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from otgm.data.collection import Annotated
+from otgm.data.images import Box
+
+ONE_CLASS = "object"  # the class of every object in a file that names none
+AROUND_POINTS: Box = (0, 0, 0, 0)  # a box without area asks for one around the object's keypoints
+BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # cells without a value, in lower case
+NO_POSITION = "keypoints without a position"
+UNLABELLED = "keypoints flagged as unlabelled"
+
+
+@dataclass
+class LabelFile:
+    """Objects as the file gives them, each named by its place there. `split` is empty if it has none."""
+
+    path: Path
+    root: Path  # the folder at which the objects' image paths start
+    objects: list[Annotated]
+    dropped: Counter[str]
+    notes: list[str] = field(default_factory=list)
+    stated_sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # width and height, by image
+    place: Callable[[Annotated, str], str] = lambda item, _: item.name  # where a keypoint stands
+
+
+def image_path(written: str) -> str:
+    """One spelling for a path, whichever system wrote it."""
+    return posixpath.normpath(written.replace("\\", "/"))
