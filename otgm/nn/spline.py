@@ -31,6 +31,9 @@ class SplineBasis:
                 f"Edges must be (2,E) and pseudo-coordinates (E,2), not {tuple(edges.shape)} and "
                 f"{tuple(pseudo.shape)}."
             )
+        if edges.is_floating_point() and (edges != edges.round()).any():
+            raise OtgmError("Edges must hold whole numbers, the positions of their nodes.")
+        edges, pseudo = edges.long(), pseudo.to(torch.promote_types(pseudo.dtype, torch.float32))
         if edges.numel() and not 0 <= edges.min() <= edges.max() < nodes:
             raise OtgmError(f"An edge names a node outside 0 to {nodes - 1}.")
         if pseudo.isnan().any():
@@ -59,7 +62,8 @@ class SplineConv(nn.Module):
     """out_j = max over open edges i→j of gate_ij · x_i W(u_ij), plus x_j · root + bias.
 
     W(u) interpolates `weight[a + 5b]` bilinearly at (a, b) = 4u. An edge whose gate is exactly 0 is
-    deleted, and the maximum over no edge is 0. Shapes: x (N,in), gates (E,), out (N,out).
+    deleted, and the maximum over no edge is 0. Shapes: x (N,in), gates (E,), out (N,out). The output
+    has the wider of the types of x and the weights.
     """
 
     def __init__(self, in_width: int, out_width: int) -> None:
@@ -70,6 +74,11 @@ class SplineConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_width))
 
     def forward(self, x: Tensor, basis: SplineBasis, gates: Tensor | None = None) -> Tensor:
+        if x.shape[1:] != self.root.shape[:1] or x.is_complex():
+            raise OtgmError(
+                f"The spline layer needs real features of shape (N,{len(self.root)}), "
+                f"not {x.dtype} of shape {tuple(x.shape)}."
+            )
         if len(x) != basis.nodes:
             raise OtgmError(f"The spline basis is for {basis.nodes} nodes, but {len(x)} have features.")
         if gates is None:
@@ -78,9 +87,12 @@ class SplineConv(nn.Module):
             shares, is_open = basis.shares * gates[:, None], gates != 0
         else:
             raise OtgmError(f"{len(basis.targets)} edges need one gate each, not {tuple(gates.shape)}.")
-        compiled = x.device.type == "cpu" and x.dtype in (torch.float32, torch.float64)
-        convolve = CpuSplineConv.apply if compiled else convolve_anywhere
-        return convolve(x, self.weight, self.root, shares.to(x.dtype), is_open, basis) + self.bias
+        dtype = torch.promote_types(x.dtype, self.weight.dtype)
+        # Compiled code has no half precision.
+        working = torch.promote_types(dtype, torch.float32) if x.is_cpu else dtype
+        convolve = CpuSplineConv.apply if x.is_cpu else convolve_anywhere
+        x, weight, root, shares = (tensor.to(working) for tensor in (x, self.weight, self.root, shares))
+        return (convolve(x, weight, root, shares, is_open, basis) + self.bias).to(dtype)
 
 
 def convolve_anywhere(

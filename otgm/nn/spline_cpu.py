@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+
+from otgm.compilation import cached_njit
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract"}
@@ -14,7 +15,7 @@ REORDER = {"reassoc", "contract"}
 WIDE = 512
 
 
-@njit(cache=True, fastmath=REORDER)
+@cached_njit(fastmath=REORDER)
 def _pool(
     products: np.ndarray,
     slots: np.ndarray,
@@ -39,7 +40,7 @@ def _pool(
             winner[c] = np.int32(edge) if wins else winner[c]
 
 
-@njit(cache=True, fastmath=REORDER)
+@cached_njit(fastmath=REORDER)
 def _unpool(
     grad: np.ndarray,
     products: np.ndarray,
@@ -68,7 +69,7 @@ def _unpool(
                 grad_shares[edge, corner] = total
 
 
-@njit(cache=True)
+@cached_njit()
 def _add_rows(total: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
     for position in range(len(index)):
         into, row = total[index[position]], rows[position]

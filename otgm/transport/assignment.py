@@ -5,11 +5,14 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from otgm.transport.padding import as_array, checked, node_masks, per_pair
+from otgm.errors import OtgmError
+from otgm.transport.padding import as_array, checked, node_masks, per_pair, refuse_pairs
 from otgm.transport.precision import float_type
 
 # Stands for log 0. Minus infinity would give NaN gradients in rows that are all padding.
 LOG_ZERO = -1e30
+# Beside larger scores, LOG_ZERO would no longer be zero.
+LARGEST_SCORE = 1e28
 
 
 def hungarian(scores: Tensor, source_mask: Tensor | None = None, target_mask: Tensor | None = None) -> Tensor:
@@ -19,11 +22,24 @@ def hungarian(scores: Tensor, source_mask: Tensor | None = None, target_mask: Te
     """
     rows, columns = node_masks(scores, source_mask, target_mask)
     matrices = as_array(checked("scores", scores.detach(), rows, columns), torch.float64)
+    if scores.dtype == torch.float64 and np.abs(matrices).max(initial=0) > 1e300:
+        matrices = matrices / 2**30  # SciPy's sums would overflow, unnoticed
     matching = np.full(rows.shape, -1, np.int64)
     for matrix, row, column, match in zip(matrices, as_array(rows), as_array(columns), matching, strict=True):
         sources, targets = linear_sum_assignment(matrix[row][:, column], maximize=True)
         match[row.nonzero()[0][sources]] = column.nonzero()[0][targets]
     return torch.from_numpy(matching).to(scores.device)
+
+
+def _checked_scores(scores: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    scores = checked("scores", scores.to(float_type(scores)), rows, columns)
+    if scores.numel() and scores.detach().abs().max() > LARGEST_SCORE:
+        real = rows[:, :, None] & columns[:, None]
+        best = scores.masked_fill(~real, -torch.inf).amax((1, 2))
+        refuse_pairs(
+            best.isfinite() & (best.abs() > LARGEST_SCORE), f"has its best score beyond ±{LARGEST_SCORE:g}"
+        )
+    return scores
 
 
 def log_sinkhorn(
@@ -39,7 +55,7 @@ def log_sinkhorn(
     Padding comes back as a large negative number whose exponential is 0.
     """
     rows, columns = node_masks(log_scores, source_mask, target_mask)
-    scores = checked("scores", log_scores, rows, columns)
+    scores = _checked_scores(log_scores, rows, columns)
     surplus = (columns.sum(1) - rows.sum(1))[:, None]
     row_mass = torch.cat([rows, surplus.clamp(min=0)], dim=1).to(scores.dtype)[:, :, None]
     column_mass = torch.cat([columns, (-surplus).clamp(min=0)], dim=1).to(scores.dtype)[:, None, :]
@@ -68,8 +84,11 @@ def sinkhorn_with_bin(
     comes back as a large negative number whose exponential is 0.
     """
     rows, columns = node_masks(scores, source_mask, target_mask)
-    scores = checked("scores", scores.to(float_type(scores)), rows, columns)
+    scores = _checked_scores(scores, rows, columns)
     bins = per_pair("bin score", bin_score, scores)
+    refuse_pairs(bins.flatten().abs() > LARGEST_SCORE, f"has a bin score beyond ±{LARGEST_SCORE:g}")
+    if iterations < 1:
+        raise OtgmError(f"A solver needs at least one iteration, not {iterations}.")
     _, n, m = scores.shape
     logits = torch.cat([torch.cat([scores, bins.expand(-1, n, 1)], 2), bins.expand(-1, 1, m + 1)], 1)
     row_mass = torch.cat([rows, columns.sum(1, keepdim=True)], 1).to(scores.dtype)[:, :, None]

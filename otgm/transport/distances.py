@@ -2,7 +2,8 @@
 
 These are Algorithms 1 to 3 of the OTGM appendix, after Graph Optimal Transport (Chen et al., 2020).
 Masks (B,n) and (B,m) mark the real nodes. `source_weights` and `target_weights`, of the same shapes, are
-Algorithm 3's p and q: equal by default, and scaled to sum 1. `scalings` is Algorithm 2's K.
+Algorithm 3's p and q: equal by default, and scaled to sum 1. `scalings` is Algorithm 2's K. An `epsilon`
+is in the units of the costs; the default is 0.5 for costs of a cosine's size, and follows all others.
 
 With `detach_plan`, a distance is differentiable in the costs at the fixed plan; without it, gradients
 also pass through the iterations, and reach the weights.
@@ -15,9 +16,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from otgm.errors import OtgmError
-from otgm.transport.padding import checked, node_mask, node_masks, node_weights, refuse_empty
+from otgm.transport.padding import checked, node_mask, node_masks, node_weights, refuse_empty, refuse_overflow
 from otgm.transport.precision import at_full_precision, float_type
 from otgm.transport.proximal import Problem, Schedule, solve_compiled, solve_in_logs
+from otgm.transport.step_size import COSINE_EPSILON, balanced_epsilon
 
 TOLERANCE = 1e-3
 
@@ -35,9 +37,19 @@ class Transport:
     converged: Tensor
 
 
+@at_full_precision
 def cosine_cost(x: Tensor, y: Tensor) -> Tensor:
-    """C_ik = 1 − cos(x_i, y_k). Shapes (B,n,d), (B,m,d) -> (B,n,m)."""
-    return 1 - normalize(x, dim=-1) @ normalize(y, dim=-1).mT
+    """C_ik = 1 − cos(x_i, y_k). Shapes (B,n,d), (B,m,d) -> (B,n,m). A zero vector is at 1 from all others."""
+    dtype = float_type(x, y)
+    if min(x.ndim, y.ndim) < 2 or not 0 < x.shape[-1] == y.shape[-1]:
+        raise OtgmError(f"Features must be (B,n,d) and (B,m,d), not {tuple(x.shape)} and {tuple(y.shape)}.")
+    return 1 - _unit(x.to(dtype)) @ _unit(y.to(dtype)).mT
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    largest = vectors.detach().abs().amax(-1, keepdim=True)
+    extreme = (largest > 1e15) | ((largest > 0) & (largest < 1e-10))  # the norm would overflow or vanish
+    return normalize(vectors / torch.where(extreme, largest, 1) if extreme.any() else vectors, dim=-1)
 
 
 @at_full_precision
@@ -48,7 +60,7 @@ def wasserstein(
     *,
     source_weights: Tensor | None = None,
     target_weights: Tensor | None = None,
-    epsilon: float = 0.5,
+    epsilon: float | None = None,
     iterations: int = 30,
     scalings: int = 1,
     detach_plan: bool = True,
@@ -69,7 +81,7 @@ def gromov_wasserstein(
     *,
     source_weights: Tensor | None = None,
     target_weights: Tensor | None = None,
-    epsilon: float = 0.5,
+    epsilon: float | None = None,
     outer: int = 5,
     inner: int = 5,
     scalings: int = 1,
@@ -101,7 +113,7 @@ def fused_gromov_wasserstein(
     shared_plan: bool = True,
     source_weights: Tensor | None = None,
     target_weights: Tensor | None = None,
-    epsilon: float = 0.5,
+    epsilon: float | None = None,
     outer: int = 5,
     inner: int = 5,
     scalings: int = 1,
@@ -156,14 +168,25 @@ def _nodes(
 
 def _solve(problem: Problem, schedule: Schedule, detach_plan: bool) -> Transport:
     refuse_empty(problem.rows, problem.columns)
+    dtype = problem.cost.dtype
     inputs = problem.cost, *(problem.structure or ()), *(problem.weights or ())
     wants_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    if wants_grad and not detach_plan:
-        plan, distance, residual = solve_in_logs(problem, schedule)
+    through_steps = wants_grad and not detach_plan
+    compiled = problem.cost.is_cpu and problem.weights is None and schedule.scalings == 1
+    if schedule.epsilon is None:
+        epsilon = balanced_epsilon(
+            problem.cost, problem.structure, problem.edge_weight, problem.rows, problem.columns
+        )
+        if (epsilon != COSINE_EPSILON).any():  # the squares of such costs may not fit single precision
+            problem = problem.select(slice(None))
     else:
-        compiled = problem.cost.is_cpu and problem.weights is None and schedule.scalings == 1
-        with torch.no_grad():
-            plan, distance, residual = (solve_compiled if compiled else solve_in_logs)(problem, schedule)
-        if wants_grad:
-            distance = problem.distance(plan)
-    return Transport(plan, distance, residual < TOLERANCE)
+        epsilon = torch.as_tensor(schedule.epsilon, dtype=torch.float64, device=problem.cost.device)
+        epsilon = epsilon.expand(len(problem.cost))
+    with torch.set_grad_enabled(through_steps):
+        solve = solve_compiled if compiled and not through_steps else solve_in_logs
+        plan, distance, residual = solve(problem, schedule, epsilon)
+    if wants_grad and detach_plan:
+        distance = problem.distance(plan)
+    distance = distance.to(dtype)
+    refuse_overflow(distance)
+    return Transport(plan.to(dtype), distance, residual < TOLERANCE)

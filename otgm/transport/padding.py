@@ -5,10 +5,12 @@ import torch
 from torch import Tensor
 
 from otgm.errors import OtgmError
+from otgm.transport.precision import float_type, require_dense
 
 
 def require_shape(name: str, tensor: Tensor, *shape: int | None) -> None:
     """None stands for any size."""
+    require_dense(tensor)
     if tensor.ndim != len(shape) or any(
         size not in (None, found) for size, found in zip(shape, tensor.shape, strict=True)
     ):
@@ -42,6 +44,17 @@ def refuse_pairs(faulty: Tensor, fault: str) -> None:
 
 def refuse_empty(rows: Tensor, columns: Tensor) -> None:
     refuse_pairs(~(rows.any(1) & columns.any(1)), "has a graph without nodes, or without weight")
+    if not (rows.shape[1] and columns.shape[1]):
+        raise OtgmError("The batch has neither pairs nor nodes.")
+
+
+def refuse_overflow(distances: Tensor) -> None:
+    """A plan that is not finite has no finite distance either."""
+    if not np.isfinite(as_array(distances)).all():
+        refuse_pairs(
+            ~distances.isfinite(),
+            f"overflows {distances.dtype}: scale its costs down, or choose a larger epsilon",
+        )
 
 
 def per_pair(name: str, value: float | Tensor, matrices: Tensor) -> Tensor:
@@ -83,4 +96,4 @@ def as_array(tensor: Tensor, dtype: torch.dtype | None = None) -> np.ndarray:
 
 def as_floats(tensor: Tensor) -> np.ndarray:
     """In single or double precision, the two that compiled code can read."""
-    return as_array(tensor, torch.float64 if tensor.dtype == torch.float64 else torch.float32)
+    return as_array(tensor, float_type(tensor))

@@ -12,12 +12,29 @@ from otgm.errors import OtgmError
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+LARGEST_SINGLE_INTEGER = 2**24
+
+
+def require_dense(tensor: Tensor) -> None:
+    if not isinstance(tensor, Tensor):
+        raise OtgmError(f"A solver takes torch tensors, not {type(tensor).__name__}: use torch.as_tensor.")
+    if tensor.layout != torch.strided or tensor.is_complex():
+        raise OtgmError(
+            f"A solver takes dense tensors of real numbers, not {tensor.layout} of {tensor.dtype}."
+        )
+
 
 def float_type(*tensors: Tensor) -> torch.dtype:
-    """Double precision if one of the tensors has it, otherwise single: half cannot hold a plan's sums."""
-    if any(tensor.is_complex() for tensor in tensors):
-        raise OtgmError("A solver needs real numbers, not complex ones.")
-    return torch.float64 if any(tensor.dtype == torch.float64 for tensor in tensors) else torch.float32
+    """Double precision if one of the tensors needs it, otherwise single: half cannot hold a plan's sums."""
+    for tensor in tensors:
+        require_dense(tensor)
+    return torch.float64 if any(map(_needs_double, tensors)) else torch.float32
+
+
+def _needs_double(tensor: Tensor) -> bool:
+    if tensor.is_floating_point():
+        return tensor.dtype == torch.float64
+    return bool((tensor.double().abs() > LARGEST_SINGLE_INTEGER).any())
 
 
 def at_full_precision(solver: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

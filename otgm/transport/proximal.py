@@ -67,7 +67,7 @@ class Problem:
     def distance(self, plan: Tensor) -> Tensor:
         return (self.linearised(plan) * plan).sum((1, 2))
 
-    def select(self, pairs: Tensor) -> "Problem":
+    def select(self, pairs: Tensor | slice) -> "Problem":
         """Some of the pairs, in double precision."""
         structure = self.structure and (self.structure[0][pairs].double(), self.structure[1][pairs].double())
         weights = self.weights and (self.weights[0][pairs], self.weights[1][pairs])
@@ -81,8 +81,8 @@ class Problem:
         )
 
 
-def solve_in_logs(problem: Problem, schedule: Schedule) -> Solution:
-    """Differentiable, for any device and any ε."""
+def solve_in_logs(problem: Problem, schedule: Schedule, epsilon: Tensor) -> Solution:
+    """Differentiable, for any device and any ε (B,)."""
     p, q = problem.marginals
     real = p * q > 0
     # Padding trades only with padding, in logs that stay finite, and is zeroed at the end.
@@ -94,7 +94,7 @@ def solve_in_logs(problem: Problem, schedule: Schedule) -> Solution:
 
     plan = before = p * q
     for _ in range(schedule.outer):
-        log_kernel = -problem.linearised(plan) / schedule.epsilon
+        log_kernel = -problem.linearised(plan) / epsilon.to(p.dtype)[:, None, None]
         log_plan, log_sigma, before = torch.zeros_like(plan), torch.zeros_like(q), plan
         for step in range(schedule.inner):
             if problem.structure is None and step:
@@ -120,7 +120,7 @@ def _made_feasible(plan: Tensor, p: Tensor, q: Tensor) -> Tensor:
     return plan + row_lack * column_lack / row_lack.sum(1, keepdim=True).clamp(min=torch.finfo(p.dtype).eps)
 
 
-def solve_compiled(problem: Problem, schedule: Schedule) -> Solution:
+def solve_compiled(problem: Problem, schedule: Schedule, epsilon: Tensor) -> Solution:
     """`solve_in_logs` without gradients, on a CPU. Only pairs whose kernel could underflow need the logs."""
     cost = as_floats(problem.cost)
     source, target = (
@@ -132,11 +132,11 @@ def solve_compiled(problem: Problem, schedule: Schedule) -> Solution:
         np.empty(len(cost), cost.dtype),
     )
     masks = as_array(problem.rows), as_array(problem.columns)
-    steps = float(schedule.epsilon), schedule.outer, schedule.inner
+    steps = as_array(epsilon), schedule.outer, schedule.inner
     solve_batch(cost, source, target, float(problem.edge_weight), *masks, *steps, *arrays)
-    plan, distance, residual = (torch.from_numpy(array).to(problem.cost.dtype) for array in arrays)
-    if np.isnan(arrays[2]).any():
-        sharp = residual.isnan()
-        solution = solve_in_logs(problem.select(sharp), schedule)
+    plan, distance, residual = map(torch.from_numpy, arrays)
+    if not np.isfinite(arrays[2]).all():
+        sharp = ~residual.isfinite()
+        solution = solve_in_logs(problem.select(sharp), schedule, epsilon[sharp])
         plan[sharp], distance[sharp], residual[sharp] = (part.to(plan.dtype) for part in solution)
     return plan, distance, residual

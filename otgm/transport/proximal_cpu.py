@@ -1,10 +1,11 @@
 """The proximal iteration as compiled loops, one unpadded pair at a time, in double precision."""
 
 import numpy as np
-from numba import njit
+
+from otgm.compilation import cached_njit
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
-compiled = njit(cache=True, fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
+compiled = cached_njit(fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
 
 # exp(−708) is the smallest normal double; the scalings need room on top of the kernel's powers.
 LARGEST_EXPONENT = 200.0
@@ -132,7 +133,7 @@ def solve_batch(
     edge_weight: float,
     row_masks: np.ndarray,
     column_masks: np.ndarray,
-    epsilon: float,
+    epsilons: np.ndarray,
     outer: int,
     inner: int,
     plans: np.ndarray,
@@ -154,7 +155,7 @@ def solve_batch(
         plan, before, safe = np.full((n, m), 1.0 / (n * m)), np.full((n, m), 1.0 / (n * m)), True
         for _ in range(outer):
             kernel = _linearise(constant, source, target, edge_weight, plan)
-            safe &= _exponentiate(kernel.reshape(n * m), epsilon) * inner < LARGEST_EXPONENT
+            safe &= _exponentiate(kernel.reshape(n * m), epsilons[pair]) * inner < LARGEST_EXPONENT
             if linear and inner > 1:
                 _proximal_steps(kernel, inner - 1, plan)
             before, plan = plan, before

@@ -10,6 +10,7 @@ from otgm.errors import OtgmError
 from otgm.transport import qap_search
 from otgm.transport.assignment import hungarian
 from otgm.transport.padding import as_array, as_floats, checked, node_masks, pair_error, require_shape
+from otgm.transport.precision import float_type
 
 FAULTS = {
     qap_search.BAD_SOURCE_EDGE: "has a source edge whose end is not one of its nodes",
@@ -36,11 +37,13 @@ def solve_qap(
     """
     rows, columns = node_masks(node_costs, source_mask, target_mask)
     if edge_costs is None:
-        costs = checked("node costs", node_costs.detach(), rows, columns)
+        costs = checked("node costs", node_costs.detach().to(float_type(node_costs)), rows, columns)
         matching = hungarian(-costs.clamp(max=0), rows, columns)
         return matching.masked_fill(~(_as_matrix(matching, costs) * costs < 0).any(2), -1)
-    require_shape("source edges", source_edges, len(rows), None, 2)
-    require_shape("target edges", target_edges, len(rows), None, 2)
+    for name, edges in (("source edges", source_edges), ("target edges", target_edges)):
+        require_shape(name, edges, len(rows), None, 2)
+        if edges.is_floating_point() and (edges != edges.round()).any():
+            raise OtgmError(f"The {name} must hold whole numbers, the positions of their nodes.")
     require_shape("edge costs", edge_costs, len(rows), source_edges.shape[1], target_edges.shape[1])
     matchings = np.full(rows.shape, -1, np.int64)
     pair, fault = qap_search.search_batch(
@@ -72,10 +75,11 @@ def blackbox_qap(
     With λ = `interpolation`, the backward pass solves again for C′ = C + λ ∂L/∂X and returns
     ∂L/∂C = (X′ − X)/λ and ∂L/∂Q = (Z′ − Z)/λ.
     """
-    if not interpolation > 0:
-        raise OtgmError(f"interpolation must be positive, not {interpolation}.")
+    if not 0 < interpolation < np.inf:
+        raise OtgmError(f"interpolation must be positive and finite, not {interpolation}.")
+    dtype = float_type(node_costs)
     graphs = source_edges, target_edges, source_mask, target_mask
-    return _BlackBox.apply(node_costs, edge_costs, graphs, interpolation)
+    return _BlackBox.apply(node_costs.to(dtype), edge_costs, graphs, interpolation)
 
 
 class _BlackBox(torch.autograd.Function):
@@ -106,6 +110,7 @@ def _as_matrix(matching: Tensor, like: Tensor) -> Tensor:
 
 def _matched_edges(matching: Tensor, source_edges: Tensor, target_edges: Tensor) -> Tensor:
     """Z (B,E,F): whether the matching carries each source edge onto each target edge."""
+    source_edges, target_edges = source_edges.long(), target_edges.long()
     images = matching.gather(1, source_edges.clamp(min=0).flatten(1)).view_as(source_edges)
     carried = ((source_edges >= 0) & (images >= 0)).all(2, keepdim=True)
     tails, heads = (images[:, :, None, end] == target_edges[:, None, :, end] for end in range(2))

@@ -11,9 +11,10 @@ edits to a callee in another file, so the kernels stay together.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+from otgm.compilation import cached_njit
+
+compiled = cached_njit(error_model="numpy", fastmath={"reassoc"})
 Index = np.uint32
 
 EDGE_WEIGHTS = (0.5, 4.0)  # of the edges' best case, in the starts after the first
@@ -95,6 +96,20 @@ def _add_edge_costs(costs: Costs, given: np.ndarray, sources: np.ndarray, target
                 nodes[i, targets[f, 1]] += cost
         arcs[arc, -1] = arcs[reverse, -1] = 0.0
     return total
+
+
+@compiled
+def _tame(nodes: np.ndarray, arcs: np.ndarray) -> None:
+    """Rescale and cap flat costs that the tolerance or the running sums would not survive."""
+    gain = loss = 0.0
+    for costs in (nodes, arcs):
+        for k in range(len(costs)):
+            gain += -costs[k] if costs[k] < 0 else 0.0
+            loss += costs[k] if costs[k] > 0 else 0.0
+    if gain > 0 and not (1e-2 < gain < 1e6 and loss < 1e6 * gain):
+        for costs in (nodes, arcs):
+            for k in range(len(costs)):
+                costs[k] = 100 * min(costs[k] / gain, 2.0)  # a cost above all gains together is never paid
 
 
 @compiled
@@ -293,6 +308,7 @@ def search_batch(
         costs = Costs(nodes, arcs, source, target)
         if not np.isfinite(_add_edge_costs(costs, edge_costs[pair], sources, targets)):
             return pair, BAD_EDGE_COST
+        _tame(nodes.reshape(nodes.size), arcs.reshape(arcs.size))
         for i, k in enumerate(_search(costs)):
             if k < m:
                 matchings[pair, rows[i]] = columns[k]

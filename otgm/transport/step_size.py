@@ -1,13 +1,65 @@
-"""The size of a pair's costs, from which a default ε follows."""
+"""The default ε, which follows the size of each pair's costs."""
 
 import torch
 from torch import Tensor
 
+from otgm.transport.padding import refuse_pairs
 
-def typical_gap(matrices: Tensor, real: Tensor) -> Tensor:
-    """(B,): the median excess over the lowest real entry, among those that exceed it; 0 if none does.
+COSINE_EPSILON = 0.5
+# Cosine costs differ by at most 2, and so the products in G(T) by at most 4.
+COSINE_SIZES = 0.02, 4.01
+# A cost that exceeds both this number and this many times the ordinary costs stands for "forbidden".
+PROHIBITIVE = 1e3
 
-    An offset does not change it, and a few prohibitive costs hardly do.
-    """
-    excess = matrices - matrices.masked_fill(~real, torch.inf).amin((1, 2), keepdim=True)
-    return excess.masked_fill(~real | (excess <= 0), torch.nan).flatten(1).nanmedian(1).values.nan_to_num()
+
+def balanced_epsilon(
+    cost: Tensor, structure: tuple[Tensor, Tensor] | None, edge_weight: float, rows: Tensor, columns: Tensor
+) -> Tensor:
+    """(B,): 0.5 where cost + edge_weight · G(T) is of a cosine's size, and otherwise half its typical gap."""
+    gap, span = _gap_and_span(_allowed(_excess(cost, rows[:, :, None] & columns[:, None])))
+    if structure:
+        refuse_underflow(cost, *structure)
+        source, target = (
+            _gap_and_span(_excess(matrices, mask[:, :, None] & mask[:, None]))
+            for matrices, mask in zip(structure, (rows, columns), strict=True)
+        )
+        gap, span = gap + edge_weight * source[0] * target[0], span + edge_weight * source[1] * target[1]
+    other_size = (gap > 0) & ((span < COSINE_SIZES[0]) | (gap > COSINE_SIZES[1]))
+    return COSINE_EPSILON * torch.where(other_size, gap, 1)
+
+
+def unbalanced_epsilon(gradient: Tensor, real: Tensor) -> Tensor:
+    """(B,): 0.4 of the gradient's typical gap, unless that is mere rounding beside its entries."""
+    lowest = gradient.masked_fill(~real, torch.inf).amin((1, 2))
+    gap = torch.maximum(_gap_and_span(_allowed(_excess(gradient, real)))[0], 1e-6 * lowest.abs())
+    return 0.4 * torch.where(gap > 0, gap, 1)
+
+
+def refuse_underflow(cost: Tensor, source: Tensor, target: Tensor) -> None:
+    """No ε suits a pair whose G(T) rounds to zero and which has no other cost."""
+    if cost.dtype == torch.float64:
+        nodes, left, right = (matrices.detach().abs().amax((1, 2)) for matrices in (cost, source, target))
+        faulty = (left > 0) & (right > 0) & (nodes + left * right < 1e-280)
+        refuse_pairs(faulty, "has costs too small for any epsilon: scale them up")
+
+
+def _excess(matrices: Tensor, real: Tensor) -> Tensor:
+    """Flat, in double precision: each entry less its matrix's lowest, and 0 for padding."""
+    matrices = matrices.double()
+    lowest = matrices.masked_fill(~real, torch.inf).amin((1, 2), keepdim=True)
+    return (matrices - lowest).masked_fill(~real, 0).flatten(1)
+
+
+def _allowed(excess: Tensor) -> Tensor:
+    """With 0 for prohibitive costs, which would blur the choice among the others."""
+    highest = excess.amax(1, keepdim=True)
+    others = excess.masked_fill(excess > highest / 2, 0)
+    next_highest = others.amax(1, keepdim=True)
+    return torch.where(
+        (next_highest > 0) & (highest > PROHIBITIVE * next_highest.clamp(min=1)), others, excess
+    )
+
+
+def _gap_and_span(excess: Tensor) -> tuple[Tensor, Tensor]:
+    """The median of the positive excesses, or 0 if there is none, and the largest."""
+    return excess.masked_fill(excess == 0, torch.nan).nanmedian(1).values.nan_to_num(), excess.amax(1)

@@ -13,17 +13,23 @@ from torch import Tensor
 
 from otgm.errors import OtgmError
 from otgm.transport.distances import TOLERANCE, Transport, checked_structure, require_node_weight
-from otgm.transport.padding import checked, node_masks, node_weights, per_pair, refuse_empty, refuse_pairs
+from otgm.transport.padding import (
+    checked,
+    node_masks,
+    node_weights,
+    per_pair,
+    refuse_empty,
+    refuse_overflow,
+    refuse_pairs,
+)
 from otgm.transport.precision import at_full_precision, float_type
 from otgm.transport.proximal import Schedule
-from otgm.transport.step_size import typical_gap
+from otgm.transport.step_size import refuse_underflow, unbalanced_epsilon
 
 # The floor under a plan's entries before their logarithm: an entry can always grow back.
 SMALLEST_SHARE = 1e-18
 # A round keeps a part of the last plan, so that an early, poor gradient cannot wipe out a good match.
 LONGEST_MOVE = 0.9
-# The default ε of a round, as a share of the typical gap between the entries of its gradient.
-EPSILON_PER_GAP = 0.4
 
 Scalings = tuple[Tensor, Tensor, Tensor | float]
 
@@ -141,6 +147,7 @@ class FusedProblem:
     edge_weight: float
     p: Tensor
     q: Tensor
+    result_type: torch.dtype
 
     @property
     def most_mass(self) -> Tensor:
@@ -268,20 +275,26 @@ def _problem(
 ) -> FusedProblem:
     require_node_weight(node_weight)
     rows, columns = node_masks(costs[0], source_mask, target_mask)
-    dtype = float_type(*costs)
+    # The scalings reach price/ε and cancel each other, which single precision would not survive.
+    result_type, dtype = float_type(*costs), torch.float64
     p = node_weights("source weights", source_weights, rows, dtype)
     q = node_weights("target weights", target_weights, columns, dtype)
     refuse_empty(p > 0, q > 0)
     cost = checked("cost", costs[0].to(dtype), rows, columns)
     source, target = checked_structure(costs[1].to(dtype), costs[2].to(dtype), rows, columns)
-    return FusedProblem(node_weight * cost, source, target, 1 - node_weight, p[:, :, None], q[:, None])
+    refuse_underflow(node_weight * cost, source, target)
+    return FusedProblem(
+        node_weight * cost, source, target, 1 - node_weight, p[:, :, None], q[:, None], result_type
+    )
 
 
 def _solve(problem: FusedProblem, rule: Rule, schedule: Schedule, detach_plan: bool) -> Transport:
     with torch.set_grad_enabled(torch.is_grad_enabled() and not detach_plan):
         plan, residual = _descend(problem, rule, schedule)
     distance = (_total(problem.cost * plan) + problem.quadratic(plan) + rule.charge(plan)).flatten()
-    return Transport(plan, distance, residual.flatten() < TOLERANCE)
+    distance = distance.to(problem.result_type)
+    refuse_overflow(distance)
+    return Transport(plan.to(problem.result_type), distance, residual.flatten() < TOLERANCE)
 
 
 def _descend(problem: FusedProblem, rule: Rule, schedule: Schedule) -> tuple[Tensor, Tensor]:
@@ -319,12 +332,11 @@ def _descend(problem: FusedProblem, rule: Rule, schedule: Schedule) -> tuple[Ten
         noise = limits.eps * epsilon * most
         share = (descent + noise) / (torch.maximum(2 * problem.quadratic(change), descent) + noise)
         plan = torch.lerp(plan, proposal, LONGEST_MOVE * share)
-    return plan, (_total(change.abs() + (reached - proposal).abs()) / most).detach()
+    rounding = limits.eps * (_highest(u.abs(), p) + _highest(v.abs(), q))  # matters at an enormous price
+    return plan, (_total(change.abs() + (reached - proposal).abs()) / most + rounding).detach()
 
 
 def _step_size(gradient: Tensor, real: Tensor, epsilon: float | None) -> Tensor:
-    if epsilon is not None:
-        return gradient.new_full((len(gradient), 1, 1), epsilon)
-    size = gradient.masked_fill(~real, torch.nan).abs().flatten(1).nanmedian(1).values
-    scale = torch.maximum(typical_gap(gradient, real), 1e-3 * size)
-    return EPSILON_PER_GAP * torch.where(scale > 0, scale, 1)[:, None, None]
+    if epsilon is None:
+        return unbalanced_epsilon(gradient, real)[:, None, None]
+    return per_pair("epsilon", epsilon, gradient)

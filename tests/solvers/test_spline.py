@@ -76,6 +76,32 @@ def test_the_order_of_factors_for_wide_layers_gives_the_same_gradient(layer, mon
     test_frozen_weights_still_pass_a_gradient_to_the_input(layer)
 
 
+@pytest.mark.parametrize(
+    ("given", "weights", "result"),
+    [
+        (torch.bool, torch.float32, torch.float32),
+        (torch.int64, torch.float32, torch.float32),
+        (torch.bfloat16, torch.float32, torch.float32),
+        (torch.float32, torch.float64, torch.float64),
+        (torch.float64, torch.float32, torch.float64),
+        (torch.float16, torch.float16, torch.float16),
+    ],
+)
+def test_any_types_give_the_double_answer_rounded(layer, given, weights, result):
+    inputs = X > 0, (4 * PSEUDO).round() > 2, torch.arange(36) % 3 > 0
+
+    def output_and_gradient(dtype, edges):
+        x, pseudo, gates = (tensor.to(dtype) for tensor in inputs)
+        out = layer(x, SplineBasis(edges, pseudo, len(x)), gates)
+        return out, torch.autograd.grad(out.sum(), layer.root)[0]
+
+    layer.to(weights)
+    out, gradient = output_and_gradient(given, EDGES.to(torch.int16))
+    layer.double()
+    expected = output_and_gradient(torch.float64, EDGES)
+    torch.testing.assert_close((out, gradient), (expected[0].to(result), expected[1].to(weights)))
+
+
 def test_initial_weights_scale_with_the_width():
     assert SplineConv(64, 64).weight.abs().max().item() == pytest.approx(1 / 40, rel=1e-3)
 
@@ -86,6 +112,8 @@ def test_initial_weights_scale_with_the_width():
         (lambda: SplineBasis(EDGES, PSEUDO, 5), "outside 0 to 4"),
         (lambda: SplineBasis(EDGES.T, PSEUDO, 10), r"must be \(2,E\)"),
         (lambda: SplineBasis(EDGES, PSEUDO * torch.nan, 10), "NaN"),
+        (lambda: SplineBasis(EDGES / 2, PSEUDO, 10), "whole numbers"),
+        (lambda: SplineConv(5, 4)(X, SplineBasis(EDGES, PSEUDO, 10)), r"shape \(N,5\)"),
         (lambda: SplineConv(6, 4)(X[:9], SplineBasis(EDGES, PSEUDO, 10)), "for 10 nodes"),
         (lambda: SplineConv(6, 4)(X, SplineBasis(EDGES, PSEUDO, 10), torch.ones(1)), "one gate each"),
     ],
