@@ -4,6 +4,7 @@ import csv
 import math
 import re
 import sys
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -122,6 +123,11 @@ def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str
             "thousands. Write all numbers with a decimal point and without thousands separators."
         )
     return np.frombuffer(numbers)
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in how they were typed."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".\0")
 
 
 def _rows(text: str, separator: str, path: Path, strict: bool = True) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """A user's own data matrix and labels, from .npy or CSV files."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from otgm.data.matrices import Matrix
-from otgm.data.user_csv import HEAD, Row, body, parse_numbers, refuse_totals, stream_rows
+from otgm.data.user_csv import HEAD, Row, body, name_key, parse_numbers, refuse_totals, stream_rows
 from otgm.errors import OtgmError
 
 MAX_POINTS = 200_000
@@ -168,4 +167,4 @@ def _as_labels(cells: list[tuple[int, str]], path: Path) -> np.ndarray:
             raise OtgmError(f"{path}, line {line}: the label is empty. Label every point, or none.")
     if all(_NUMBER.fullmatch(text) for _, text in cells):
         return parse_numbers(cells, path, "the label")
-    return np.array([unicodedata.normalize("NFKC", text).casefold() for _, text in cells])
+    return np.array([name_key(text) for _, text in cells])

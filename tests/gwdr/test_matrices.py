@@ -31,7 +31,7 @@ def written(folder, name, content):
         ("My points\n\n" + ROWS, None),
         ("\ufeffMy points;;\r\nExported 2024;;\r\n\r\na;b;\r\n1,5;2;\r\n;;\r\n3;-4;\r\n5;0,25;\r\n", None),
         (",a,b\n0,1.5,2\n1,3,-4\n2,5,0.25\n", None),
-        ("ID\ta\t Label \tb\nx\t1.5\tcat\t2\ny\t3\tDog\t-4\nz\t5\tCat\t0.25\n", [0, 1, 0]),
+        ("ID\ta\t Label \tb\nx\t1.5\tcat\t2\ny\t3\tDog\t-4\nz\t5\tCat.\t0.25\n", [0, 1, 0]),
         ("# label,a,b\né,1.5,2\nf,3,-4\ne\u0301,5,0.25\n", [1, 0, 1]),
         ("Sizes, in cm\nid,a,b\nx,1.5,2\ny,3,-4\nz,5,0.25\n", None),
         (",0,1\n0,1.5,2\n1,3,-4\n2,5,0.25\n", None),

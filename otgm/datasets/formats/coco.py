@@ -43,10 +43,11 @@ def read(path: Path) -> LabelFile:
             if annotation.get("iscrowd") not in (None, 0, "0"):
                 dropped["crowds"] += 1
                 continue
-            category = _entry(categories, annotation, "category_id") if categories else {"name": ONE_CLASS}
+            category = _entry(categories, annotation, "category_id") if categories else {"id": ONE_CLASS}
+            name = str(category.get("name") or category["id"]).strip()
             keypoints = _keypoints(annotation.get("keypoints") or [], category.get("keypoints"), dropped)
             image = image_path(_entry(images, annotation, "image_id")["file_name"])
-            objects.append(Annotated(place, image, str(category["name"]), "", keypoints, _box(annotation)))
+            objects.append(Annotated(place, image, name, "", keypoints, _box(annotation)))
     except KeyError as error:
         raise OtgmError(f"{path}, {place}: the field {error} is missing.") from None
     except (AttributeError, OverflowError, TypeError, ValueError) as error:

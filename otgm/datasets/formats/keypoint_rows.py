@@ -1,6 +1,5 @@
 """Our own table: a CSV file with a row for each keypoint."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 from otgm.data.collection import Annotated
 from otgm.data.images import Box
 from otgm.data.prepared import BOX_COLUMNS
-from otgm.data.user_csv import parse_numbers, read_table
+from otgm.data.user_csv import name_key, parse_numbers, read_table
 from otgm.datasets.formats.label_file import BLANK, NO_POSITION, ONE_CLASS, UNLABELLED, LabelFile, image_path
 from otgm.errors import OtgmError
 
@@ -96,10 +95,7 @@ def _clean_names(table: pd.DataFrame, path: Path) -> None:
         spelling = {}
         # Training rows choose the spelling, so that the test rows have no say in the training data.
         for typed in [*table[column][splits == "train"].unique(), *table[column].unique()]:
-            name = " ".join(typed.split())
-            spelling[typed] = first.setdefault(
-                unicodedata.normalize("NFKC", name).casefold().rstrip("."), name
-            )
+            spelling[typed] = first.setdefault(name_key(typed), " ".join(typed.split()))
         table[column] = _mapped(table[column], spelling.__getitem__)
 
 
