@@ -22,26 +22,13 @@ Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
 HEAD = 50  # rows that decide the separator, and among which the header must be
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 _BOTH_MARKS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?!\1)[.,].*")  # 1,234.5 or 1.234,5
+_DECIMAL_COMMA = re.compile(r"[+−-]?[\d.]+,\d+")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def stream_rows(path: Path, required: Sequence[str] = ()) -> Iterator[Row]:
-    """The non-empty rows, split at the separator that finds `required`, and gives the most even table."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise OtgmError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
-
-    def fit(separator: str) -> tuple[int, int]:
-        head: list[list[str]] = []
-        with suppress(OtgmError):  # the wrong separator may make nonsense of the quotes
-            head.extend(cells for _, cells in islice(_rows(text, separator, path, strict=False), HEAD))
-        widths = Counter(len(cells) for cells in head if len(cells) > 1)
-        return -min((len(_absent(required, cells)) for cells in head), default=99), max([0, *widths.values()])
-
-    return _rows(text, max("\t;|,", key=fit), path)  # the comma is last, since it may be a decimal mark
+    """The non-empty rows, with stripped cells. `required` names columns by which the header is known."""
+    return _rows(*_text_and_separator(path, required), path)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -101,13 +88,13 @@ def refuse_totals(values: np.ndarray, path: Path) -> None:
 
 def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str) -> np.ndarray:
     """Finite floats from (line, text) cells that share a decimal mark. It must be clear what 1,234 means."""
-    numbers, decimal_comma, grouped = array("d"), False, {}
+    numbers, marks, grouped = array("d"), set(), {}
     for line, text in cells:
         plain = text.replace("−", "-").replace("_", " ")  # Python alone reads 1_0 as ten
         if (mark := plain[-4:-3]) in _GROUPED and _GROUPED[mark].fullmatch(plain):
             grouped[mark] = grouped.get(mark) or (line, text)
-        elif plain.rfind(",") > plain.rfind("."):
-            decimal_comma = True
+        else:
+            marks.add("," if plain.rfind(",") > plain.rfind(".") else "." if "." in plain else "whole")
         if "," in plain and (both := _BOTH_MARKS.fullmatch(plain)):
             plain = plain.replace(both[1], "")
         try:
@@ -117,17 +104,47 @@ def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str
         if not math.isfinite(numbers[-1]):
             problem = f"{text!r}, which is not a finite number" if text else "empty, but needs a number"
             raise OtgmError(f"{path}, line {line}: {column} is {problem}.")
-    if unclear := grouped.get("." if decimal_comma else ","):
+    if "." in grouped and marks <= {"whole"} and _points_may_group(path, "whole" in marks):
+        marks.add(",")
+    if unclear := grouped.get("." if "," in marks else ","):
         raise OtgmError(
             f"{path}, line {unclear[0]}: {column} is {unclear[1]!r}, which may be a decimal or a count of "
-            "thousands. Write all numbers with a decimal point and without thousands separators."
+            "thousands. Save it with commas between the cells, decimal points, and no thousands separators."
         )
     return np.frombuffer(numbers)
 
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in how they were typed."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".\0")
+    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".\0")
+    return re.sub(r"^(\d+)\.0+$", r"\1", key)
+
+
+def _text_and_separator(path: Path, required: Sequence[str] = ()) -> tuple[str, str]:
+    """The separator is the one that finds `required`, and gives the most even table."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise OtgmError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except OSError as error:
+        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
+
+    def fit(separator: str) -> tuple[int, int]:
+        head: list[list[str]] = []
+        with suppress(OtgmError):  # the wrong separator may make nonsense of the quotes
+            head.extend(cells for _, cells in islice(_rows(text, separator, path, strict=False), HEAD))
+        widths = Counter(len(cells) for cells in head if len(cells) > 1)
+        return -min((len(_absent(required, cells)) for cells in head), default=99), max([0, *widths.values()])
+
+    return text, max("\t;|,", key=fit)  # the comma is last, since it may be a decimal mark
+
+
+def _points_may_group(path: Path, among_whole_numbers: bool) -> bool:
+    """Whether 1.234 may be a thousand: some column has decimal commas, or the separator allows them."""
+    text, separator = _text_and_separator(path)
+    head = (cell for _, cells in islice(_rows(text, separator, path), HEAD) for cell in cells)
+    commas = any(_DECIMAL_COMMA.fullmatch(cell) and not _GROUPED[","].fullmatch(cell) for cell in head)
+    return commas or (among_whole_numbers and separator != "," and separator in text)
 
 
 def _rows(text: str, separator: str, path: Path, strict: bool = True) -> Iterator[Row]:

@@ -15,7 +15,7 @@ from otgm.errors import OtgmError
 MAX_POINTS = 200_000
 MAX_VALUES = 100_000_000
 MAX_CSV_BYTES = 200_000_000
-_NUMBER = re.compile(r"[+−-]?[.,]?\d[\d.,]*(e[+−-]?\d+)?|[+-]?inf|nan|#?n/?a|null", re.IGNORECASE)
+_NUMBER = re.compile(r"[+−-]?[.,]?\d[\d.,．]*(e[+−-]?\d+)?|[+-]?inf|nan|#?n/?a|null|#[\w/]+[!?]", re.I)
 _LABEL_NAMES = {"label", "labels"}
 _ROW_NAMES = {"", "#", "id", "index", "unnamed: 0"}  # as pandas and R head their first column
 _HEAD_THEM = "Give every column a name in a header, and call a first column of row names `id`."
@@ -90,6 +90,9 @@ def _read_csv(path: Path) -> tuple[dict[int, str], Iterator[Row]]:
     names = {k: _name(column[0]) for k, column in enumerate(columns) if any(column)}
     if header and len(names) > 1 and names[min(names)] in _ROW_NAMES:
         del names[min(names)]
+    for k in [k for k, name in names.items() if name == "id" and len(names) > 1]:
+        if len(set(columns[k])) == len(columns[k]) and not re.search("[.,]", "".join(columns[k])):
+            del names[k]  # row names in another column than the first
     return names, body(chain(head, rows), header, len(columns), path)
 
 

@@ -14,6 +14,7 @@ from otgm.data.collection import THINKMATCH
 from otgm.data.freeze import freeze
 from otgm.data.whole import Whole
 from otgm.datasets import user_table
+from otgm.datasets.formats import label_file
 from otgm.datasets.raw import Raw
 from otgm.errors import OtgmError
 
@@ -63,6 +64,14 @@ def deeplabcut_of(rows):
     return pd.concat({"me": wide}, axis=1).rename_axis(index=None, columns=["scorer", "bodyparts", "coords"])
 
 
+def in_every_format(rows, folder):
+    return [
+        as_table(rows, folder),
+        saved(coco_of(rows), folder / "coco.json"),
+        saved(deeplabcut_of(rows).to_csv(), folder / "CollectedData_me.csv"),
+    ]
+
+
 def points_of(collection):
     return {(Path(o.image).name, name): xy for o in collection.objects for name, xy in o.keypoints.items()}
 
@@ -73,13 +82,8 @@ def expected(rows):
 
 @pytest.mark.parametrize("whole", [None, Whole(2, 0.1)])
 def test_the_three_formats_give_the_same_prepared_set(tmp_path, rows, whole):
-    files = [
-        as_table(rows, tmp_path),
-        saved(coco_of(rows), tmp_path / "coco.json"),
-        saved(deeplabcut_of(rows).to_csv(), tmp_path / "CollectedData_me.csv"),
-    ]
     prepared = []
-    for file in files:
+    for file in in_every_format(rows, tmp_path):
         summary = freeze("set", load(file), THINKMATCH, None, folder := tmp_path / file.stem, whole)
         assert summary["objects"]["test"] == 2 and any("no split" in note for note in summary["notes"])
         del (contents := {path.name: path.read_bytes() for path in folder.iterdir()})["summary.json"]
@@ -193,6 +197,15 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         stream.truncate(user_table.MAX_BYTES + 1)
     with pytest.raises(OtgmError, match="over 300 MB"):
         load(tmp_path / "huge.json")
+
+
+def test_too_many_objects_are_refused_in_every_format(tmp_path, rows, monkeypatch):
+    for file in in_every_format(rows, tmp_path):
+        monkeypatch.setattr(label_file, "MAX_OBJECTS", 7)
+        assert len(load(file).objects) == 7
+        monkeypatch.setattr(label_file, "MAX_OBJECTS", 6)
+        with pytest.raises(OtgmError, match=f"{file.name} has over 6 objects"):
+            load(file)
 
 
 @pytest.mark.parametrize("spell", [lambda *parts: parts, lambda *parts: "\\".join(parts)])

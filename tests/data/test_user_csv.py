@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from otgm.data.user_csv import parse_numbers, read_rows, read_table
+from otgm.data.user_csv import name_key, parse_numbers, read_rows, read_table
 from otgm.errors import OtgmError
 
 
@@ -58,8 +58,8 @@ def test_rows_without_a_header_keep_their_line_numbers(tmp_path):
         (["1.234,5", "2,5"], [1234.5, 2.5]),
     ],
 )
-def test_numbers(texts, numbers):
-    assert parse_numbers(enumerate(texts), Path("mine.csv"), "x").tolist() == numbers
+def test_numbers(tmp_path, texts, numbers):
+    assert parse_numbers(enumerate(texts), saved(tmp_path, "\n".join(texts)), "x").tolist() == numbers
 
 
 @pytest.mark.parametrize(
@@ -68,3 +68,29 @@ def test_numbers(texts, numbers):
 def test_ambiguous_and_bad_numbers_are_named(texts):
     with pytest.raises(OtgmError, match=f"line 2: x is '{texts[1]}'"):
         parse_numbers(enumerate(texts, 1), Path("mine.csv"), "x")
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("x;y\n711;1.386\n5;900", None),
+        ("x\ty\n7,5\t1.386\n5\t1.200", None),
+        ('x,y\n"7,5",1.386\n5,1.200', None),
+        ("x,y\n711,1.386\n5,900", [1.386, 900]),
+        ("x;y\n711;1.386\n5;0.5", [1.386, 0.5]),
+        ("x;y\n7.500;1.386\n5.000;1.200", [1.386, 1.2]),
+        ("y\n1.386\n900", [1.386, 900]),
+    ],
+)
+def test_a_point_that_may_group_thousands_is_refused(tmp_path, text, numbers):
+    cells = read_table(path := saved(tmp_path, text), ["y"])["y"].items()
+    if numbers:
+        assert parse_numbers(cells, path, "y").tolist() == numbers
+    else:
+        with pytest.raises(OtgmError, match=r"line 2: y is '1\.386'.*thousands"):
+            parse_numbers(cells, path, "y")
+
+
+def test_names_are_equal_however_they_were_typed():
+    assert name_key("Left\xa0 Épaule.") == name_key("left e\u0301paule") and name_key("1.0") == name_key("1")
+    assert len({name_key(name) for name in ("1", "10", "1.1", "1.10", "a1.0", "a1")}) == 6

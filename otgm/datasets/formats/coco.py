@@ -16,6 +16,7 @@ from otgm.datasets.formats.label_file import (
     UNLABELLED,
     LabelFile,
     image_path,
+    require_within_limit,
 )
 from otgm.errors import OtgmError
 
@@ -73,7 +74,12 @@ def _parsed(path: Path) -> dict[str, Any]:
         return entry
 
     try:
-        content = json.loads(path.read_bytes(), object_hook=without_outline)
+        text = path.read_bytes()
+    except OSError as error:
+        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
+    require_within_limit(text.count(b'"image_id"'), path)  # before parsing, which takes the memory
+    try:
+        content = json.loads(text, object_hook=without_outline)
     except (ValueError, RecursionError) as error:
         raise OtgmError(f"{path} is not whole, valid JSON: {error}.") from None
     if not (

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from otgm.data.collection import Annotated
-from otgm.data.user_csv import HEAD, Row, body, parse_numbers, stream_rows
+from otgm.data.user_csv import HEAD, Row, body, name_key, parse_numbers, stream_rows
 from otgm.datasets.formats.label_file import (
     AROUND_POINTS,
     BLANK,
@@ -15,6 +15,7 @@ from otgm.datasets.formats.label_file import (
     ONE_CLASS,
     LabelFile,
     image_path,
+    require_within_limit,
 )
 from otgm.errors import OtgmError
 
@@ -44,6 +45,7 @@ def read(path: Path) -> LabelFile:
             raise OtgmError(f"{path}, line {line}: the image's path is empty.")
         if (earlier := frames.setdefault(image_path(image), (line, cells)))[1][start:] != cells[start:]:
             raise OtgmError(f"{path}, line {line}: {image} has other positions on line {earlier[0]}.")
+        require_within_limit(len(frames) * len(columns), path)
 
     def labelled(cells: list[str], parts: dict[str, tuple[int, int]]) -> dict[str, tuple[int, int]]:
         return {
@@ -90,7 +92,11 @@ def _columns(headings: dict[str, list[str]], path: Path) -> Columns:
     columns: Columns = {}
     for x in (place for place, axis in enumerate(coords) if axis == "x"):
         # A spreadsheet leaves the second of two merged headings empty.
-        if coords[x + 1 : x + 2] != ["y"] or not parts[x] or parts[x + 1] not in ("", parts[x]):
+        if (
+            coords[x + 1 : x + 2] != ["y"]
+            or not parts[x]
+            or name_key(parts[x + 1]) not in ("", name_key(parts[x]))
+        ):
             raise OtgmError(
                 f"{path}: column {x + 1} needs a body part, and that part's y in the next column."
             )

@@ -11,7 +11,15 @@ from otgm.data.collection import Annotated
 from otgm.data.images import Box
 from otgm.data.prepared import BOX_COLUMNS
 from otgm.data.user_csv import name_key, parse_numbers, read_table
-from otgm.datasets.formats.label_file import BLANK, NO_POSITION, ONE_CLASS, UNLABELLED, LabelFile, image_path
+from otgm.datasets.formats.label_file import (
+    BLANK,
+    NO_POSITION,
+    ONE_CLASS,
+    UNLABELLED,
+    LabelFile,
+    image_path,
+    require_within_limit,
+)
 from otgm.errors import OtgmError
 
 REQUIRED = ("image", "keypoint", "x", "y")
@@ -131,6 +139,7 @@ def _objects(table: pd.DataFrame, path: Path) -> list[Annotated]:
                     f"{path}, line {line}: {image} has rows with and without a box. Give it on every row."
                 )
             item = objects[image, category, box] = Annotated(f"line {line}", image, category, split, {}, box)
+            require_within_limit(len(objects), path)
         if item.split != split:
             raise OtgmError(f"{path}, line {line}: {image} is in {split} here, but in {item.split} above.")
         if item.keypoints.setdefault(keypoint, (x, y)) != (x, y):

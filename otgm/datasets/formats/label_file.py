@@ -8,7 +8,9 @@ from pathlib import Path
 
 from otgm.data.collection import Annotated
 from otgm.data.images import Box
+from otgm.errors import OtgmError
 
+MAX_OBJECTS = 300_000  # reading them takes up to 3 GB
 ONE_CLASS = "object"  # the class of every object in a file that names none
 AROUND_POINTS: Box = (0, 0, 0, 0)  # a box without area asks for one around the object's keypoints
 BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # cells without a value, in lower case
@@ -27,6 +29,11 @@ class LabelFile:
     notes: list[str] = field(default_factory=list)
     stated_sizes: dict[str, tuple[int, int]] = field(default_factory=dict)  # width and height, by image
     place: Callable[[Annotated, str], str] = lambda item, _: item.name  # where a keypoint stands
+
+
+def require_within_limit(objects: int, path: Path) -> None:
+    if objects > MAX_OBJECTS:
+        raise OtgmError(f"{path} has over {MAX_OBJECTS:,} objects, the limit. Use a part of it.")
 
 
 def image_path(written: str) -> str:
