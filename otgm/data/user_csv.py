@@ -88,11 +88,12 @@ def refuse_totals(values: np.ndarray, path: Path) -> None:
 
 def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str) -> np.ndarray:
     """Finite floats from (line, text) cells that share a decimal mark. It must be clear what 1,234 means."""
-    numbers, marks, grouped = array("d"), set(), {}
+    numbers, marks = array("d"), set()
+    grouped: dict[str, tuple[Hashable, str]] = {}  # the first cell like 1,234, and the first like 1.234
     for line, text in cells:
         plain = text.replace("−", "-").replace("_", " ")  # Python alone reads 1_0 as ten
         if (mark := plain[-4:-3]) in _GROUPED and _GROUPED[mark].fullmatch(plain):
-            grouped[mark] = grouped.get(mark) or (line, text)
+            grouped.setdefault(mark, (line, text))
         else:
             marks.add("," if plain.rfind(",") > plain.rfind(".") else "." if "." in plain else "whole")
         if "," in plain and (both := _BOTH_MARKS.fullmatch(plain)):

@@ -134,7 +134,7 @@ def _csv_values(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     features = [k for k, name in names.items() if name not in _LABEL_NAMES]
     if len(labelled := list(names.keys() - features)) > 1:
         raise OtgmError(f"{path} has more than one label column.")
-    labels = []
+    labels: list[tuple[int, str]] = []
 
     def cells() -> Iterator[tuple[int, str]]:
         for line, row in rows:
