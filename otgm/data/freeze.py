@@ -22,6 +22,7 @@ from otgm.nn.frame import FRAME, MAX_KEYPOINTS
 from otgm.store.files import FORMAT_VERSION, replacing, write_json
 
 GROUP_NAMES = ("all", *DIFFICULTIES)
+LEAST_CONTRAST = 4  # levels of 255; a crop with less is blank
 
 
 def freeze(
@@ -37,9 +38,7 @@ def freeze(
     if fold is not None:
         objects, protocol = validation_objects(objects, fold), replace(protocol, repeats=False)
     _check(dataset, objects, whole.outliers if whole else 0)
-    # Training objects come first, so that nothing in train.npz moves with the test data.
-    objects = sorted(objects, key=lambda item: (item.split != "train", item.category, item.name))
-    collection = replace(collection, objects=objects)
+    collection = replace(collection, objects=_in_order(objects))
     split = "test" if fold is None else "validation"
     if whole:
         collection.objects = [whole.apply(item) for item, _ in _framed(collection)]
@@ -47,9 +46,9 @@ def freeze(
     training_pairs, unused_training = _pairs(dataset, collection, "train", "training", eligible)
     test_pairs, unused_test = _pairs(dataset, collection, "test", split, eligible)
 
-    objects = collection.objects if whole else _write_crops(collection, folder / "crops.npy")
+    objects, blank = (collection.objects, []) if whole else _write_crops(collection, folder / "crops.npy")
     _write_objects(objects, folder)
-    trained, notes = [item for item in objects if item.split == "train"], list(collection.notes)
+    trained, notes = [item for item in objects if item.split == "train"], collection.notes + blank
     counts = Counter(item.split for item in objects)
     if whole:
         trained, held_pairs = hold_out(collection, protocol)
@@ -87,6 +86,33 @@ def freeze(
     }
     write_json(folder / "summary.json", summary)
     return summary
+
+
+def freeze_objects(dataset: str, collection: Collection, folder: Path) -> dict:
+    """Write only the crops and their annotations, for a set that need not have a single pair."""
+    if not collection.objects:
+        raise OtgmError(f"{dataset} has no object with a usable keypoint.")
+    _check(dataset, collection.objects, 0)
+    objects, blank = _write_crops(
+        replace(collection, objects=_in_order(collection.objects)), folder / "crops.npy"
+    )
+    _write_objects(objects, folder)
+    counts = Counter(item.split for item in objects)
+    summary = {
+        "objects": {"train": counts["train"], "test": counts["test"]},
+        "train_pairs": 0,
+        "test_pairs": 0,
+        "dropped": dict(+collection.dropped),
+        "pairs_hash": "",
+        "notes": collection.notes + blank,
+    }
+    write_json(folder / "summary.json", summary)
+    return summary
+
+
+def _in_order(objects: list[Annotated]) -> list[Annotated]:
+    """Training objects come first, so that nothing in train.npz moves with the test data."""
+    return sorted(objects, key=lambda item: (item.split != "train", item.category, item.name))
 
 
 def _check(dataset: str, objects: list[Annotated], outliers: int) -> None:
@@ -140,17 +166,20 @@ def _framed(collection: Collection) -> Iterator[tuple[Annotated, Image.Image]]:
         yield replace(item, box=box, keypoints=dict(zip(names, map(tuple, points), strict=True))), image
 
 
-def _write_crops(collection: Collection, path: Path) -> list[Annotated]:
-    """Store each object's crop, and return the framed objects."""
-    framed = []
+def _write_crops(collection: Collection, path: Path) -> tuple[list[Annotated], list[str]]:
+    """Store each object's crop. Return the framed objects, and a note if any crop shows nothing."""
+    framed, blank = [], []
     shape = (len(collection.objects), FRAME, FRAME, 3)
     # Appended, not mapped: memory stays flat, and a full disk is an error, not SIGBUS.
     with replacing(path) as partial, partial.open("wb") as stream:
         np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
         for item, image in _framed(collection):
-            stream.write(crop_to_frame(image, item.box, np.empty(0))[0].tobytes())
+            crop, _ = crop_to_frame(image, item.box, np.empty(0))
+            stream.write(crop.tobytes())
             framed.append(item)
-    return framed
+            if all(np.ptp(crop[..., colour]) < LEAST_CONTRAST for colour in range(3)):
+                blank.append(item.name)
+    return framed, [f"Crops that are blank: {len(blank):,}, the first being {name}." for name in blank[:1]]
 
 
 def _write_objects(objects: list[Annotated], folder: Path) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ Box = tuple[float, float, float, float]  # x_min, y_min, x_max, y_max
 Picture = str | Path | Image.Image
 
 _LIGHT = 192  # a drawing that is lighter than this would vanish on white
+_DEEP = r";16[BLN]|'RGB', 65535"  # how Pillow's decoders name 16-bit colours
 
 
 def open_rgb(picture: Picture, upright: bool = True) -> Image.Image:
@@ -24,10 +26,12 @@ def open_rgb(picture: Picture, upright: bool = True) -> Image.Image:
     """
     with _opened(picture) as stored:
         # Pillow keeps only the upper 8 bits of 16-bit colours, and says so only before it decodes them.
-        cut = stored.mode.startswith("RGB") and re.search(";16[BLN]", str(getattr(stored, "tile", "")))
+        cut = stored.mode.startswith("RGB") and re.search(_DEEP, str(getattr(stored, "tile", "")))
+        kind = _misread_type(stored)
         image = ImageOps.exif_transpose(stored) if upright else stored
-        if image.mode.startswith(("I", "F")):
-            return Image.fromarray(_eight_bits(np.asarray(image))).convert("RGB")
+        if kind or image.mode.startswith(("I", "F")):
+            values = np.asarray(image)
+            return Image.fromarray(_eight_bits(values.view(kind or values.dtype))).convert("RGB")
         if cut:
             image = _with_contrast(image)
         return _on_a_ground(image.convert("RGBA")) if image.has_transparency_data else image.convert("RGB")
@@ -42,6 +46,8 @@ def sizes_of(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
 
 @contextmanager
 def _opened(picture: Picture) -> Iterator[Image.Image]:
+    if not isinstance(picture, str | PathLike | Image.Image):
+        raise OtgmError(f"An image must be a path or a PIL image, not {type(picture).__name__}.")
     given = isinstance(picture, Image.Image)
     name = getattr(picture, "filename", "") or "that was passed" if given else picture
     try:
@@ -49,8 +55,20 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
             yield image
     except FileNotFoundError:
         raise OtgmError(f"The image {name} does not exist.") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise OtgmError(f"The image {name} cannot be read ({error}). Replace the file.") from None
+    except (AssertionError, OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        reason = str(error) or "its file was closed"
+        raise OtgmError(
+            f"The image {name} cannot be read ({reason}). Replace it, with a PNG or JPEG."
+        ) from None
+
+
+def _misread_type(image: Image.Image) -> str | None:
+    """The true type of a TIFF's numbers, where Pillow reads them with the wrong sign."""
+    tags, tag = getattr(image, "tag_v2", {}), ExifTags.Base
+    bits, signed = tags.get(tag.BitsPerSample, (8,))[0], tags.get(tag.SampleFormat, (1,))[0] == 2
+    if bits > 8 and len(image.getbands()) > 1 and tags.get(tag.PlanarConfiguration) == 2:
+        raise ValueError("its 16-bit colours are stored as separate planes")
+    return {("L", 8, True): "i1", ("I", 32, False): "u4"}.get((image.mode, bits, signed))
 
 
 def _eight_bits(values: np.ndarray) -> np.ndarray:
@@ -60,7 +78,13 @@ def _eight_bits(values: np.ndarray) -> np.ndarray:
     low, high = np.percentile(finite, [0.1, 99.9])  # a few hot pixels must not darken the rest
     if low == high:
         low, high = finite.min(), finite.max()
-    if values.dtype.kind == "u" and not 0 < high - low < 2**14:  # 16 bits, in good use
+    inner = finite[(finite.min() < finite) & (finite < finite.max())]
+    if len(inner) and 0 < np.ptp(inner) < (high - low) / 32:  # nor must a fill for "no data", such as -9999
+        low, high = inner.min(), inner.max()
+    if (values.dtype.kind, values.itemsize) == (
+        "u",
+        2,
+    ) and not 0 < high - low < 2**14:  # 16 bits, in good use
         return (values >> 8).astype(np.uint8)
     shares = np.nan_to_num((values.astype(float) - low) / (high - low or 1))
     return (255 * shares.clip(0, 1)).round().astype(np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from otgm.data.collection import Annotated
 from otgm.data.images import Box, near_box
-from otgm.datasets.formats.label_file import LabelFile
+from otgm.datasets.formats.label_file import AROUND_POINTS, LabelFile
 from otgm.errors import OtgmError
 
 Sizes = dict[str, tuple[int, int]]  # width and height, by image
@@ -40,6 +40,10 @@ def plausible(file: LabelFile, sizes: Sizes) -> list[Annotated]:
     )
     if (boxed := ~np.isnan(boxes[:, 0])).any():
         _check_boxes(file, points[boxed], boxes[boxed], extents[boxed])
+    if thin := sum(item.box not in (None, AROUND_POINTS) and not _has_area(item.box) for item in objects):
+        file.notes.append(
+            f"Boxes under {LEAST_SIDE} pixels wide or high, replaced by one around the keypoints: {thin:,}."
+        )
     kept = [_within_reach(item, sizes[item.image], file) for item in objects]
     return [item for item in kept if item.keypoints]
 

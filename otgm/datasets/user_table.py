@@ -18,10 +18,13 @@ MAX_BYTES = 300_000_000
 
 def load(raw: Raw) -> Collection:
     raw.watch(raw.path)
-    file = _read(raw.path)
-    file.dropped["objects without keypoints"] += sum(not item.keypoints for item in file.objects)
-    file.objects = [item for item in file.objects if item.keypoints]
-    sizes, unturned = _measure_images(file, raw)
+    try:
+        file = _read(raw.path)
+        file.dropped["objects without keypoints"] += sum(not item.keypoints for item in file.objects)
+        file.objects = [item for item in file.objects if item.keypoints]
+        sizes, unturned = _measure_images(file, raw)
+    except OSError as error:
+        raise OtgmError(f"{raw.path}: {error.filename!s:.200} cannot be read: {error.strerror}.") from None
     objects = plausible(file, sizes)
     unsplit = any(not item.split for item in objects)
     if unsplit:

@@ -94,7 +94,9 @@ def test_the_three_formats_give_the_same_prepared_set(tmp_path, rows, whole):
 def test_a_coco_box_is_a_corner_and_a_size_and_one_without_area_is_replaced(tmp_path, rows):
     content = coco_of(rows, bbox=[4.1, 6.2, 88.1, 70.1])
     content["annotations"][0] |= {"bbox": [20, 30, 50, 0], "keypoints": [20, 30, 2, 70, 30, 2, *[0] * 12]}
-    boxes = {item.image: item.box for item in load(saved(content, tmp_path / "coco.json")).objects}
+    collection = load(saved(content, tmp_path / "coco.json"))
+    assert "replaced by one around the keypoints: 1." in collection.notes[0]
+    boxes = {item.image: item.box for item in collection.objects}
     assert boxes.pop("images/0-00.png") == (10, 20, 80, 40) and set(boxes.values()) == {
         (4.1, 6.2, 92.2, 76.3)
     }
@@ -110,6 +112,7 @@ def test_coco_with_several_categories_crowds_and_unlabelled_points(tmp_path, row
         {"image_id": "0", "category_id": 9, "keypoints": [10, 20, 2, 30, 45, 1, 50, 60, 0, None, None, 2]},
         {"image_id": 0, "category_id": 3, "keypoints": [5, 9, 2] * 6, "iscrowd": 1},
         {"image_id": 1, "category_id": 0, "bbox": [1, 1, 9, 9]},
+        *[{"image_id": 2, "category_id": 3, "keypoints": [v for n in range(6) for v in (9, 20 + n, 2)]}] * 2,
     ]
     collection = load(saved(content, tmp_path / "coco.json"))
     (fish,) = (item for item in collection.objects if item.category == "fish")
@@ -117,6 +120,7 @@ def test_coco_with_several_categories_crowds_and_unlabelled_points(tmp_path, row
     assert len({item.split for item in collection.objects if item.image == fish.image}) == 1
     assert +collection.dropped == {
         "crowds": 1,
+        "objects that repeat another": 1,
         "objects without keypoints": 1,
         "keypoints flagged as unlabelled": 4,
         "keypoints without a position": 1,
@@ -161,6 +165,7 @@ def test_coco_sizes_say_whether_the_tool_turned_the_picture(tmp_path, rows):
         ("annotations", {"bbox": [1, 2, 3]}, "its bbox is"),
         ("images", {"id": 0}, "id 0 is given twice"),
         ("images", {"file_name": "gone.png"}, "no image 'images/gone.png'"),
+        ("images", {"file_name": "a" * 5000}, "cannot be read"),
         ("images", {"width": 192, "height": 160}, "192×160 pixels, but it has 96×80"),
     ],
 )
@@ -289,6 +294,14 @@ def test_points_in_one_corner_are_pointed_out(tmp_path, rows):
 def test_boxes_in_another_convention_are_refused(tmp_path, rows, box, message):
     with pytest.raises(OtgmError, match=message):
         load(saved(coco_of(rows, bbox=box), tmp_path / "coco.json"))
+
+
+def test_blank_crops_are_counted(tmp_path, rows):
+    Image.fromarray(np.eye(*SIZE[::-1], dtype=np.uint8)).save(
+        tmp_path / "images/0-02.png"
+    )  # a mask of 0 and 1
+    notes = freeze("set", load(as_table(rows, tmp_path)), THINKMATCH, None, tmp_path / "out")["notes"]
+    assert "Crops that are blank: 1, the first being images/0-02.png." in notes
 
 
 def test_degenerate_graphs_are_counted(tmp_path, rows):

@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from otgm.data.images import open_rgb, sizes_of
@@ -39,6 +40,33 @@ def test_any_depth_keeps_its_contrast(tmp_path, name, dtype, low, high):
     assert np.abs(both_ways(tmp_path / name)[1:] - 255 * RAMP[1:, :, None]).max() <= 1
 
 
+@pytest.mark.parametrize(("dtype", "low", "high"), [("i1", -128, 127), ("u4", 0, 4e9), ("i2", -900, 900)])
+def test_a_tiff_keeps_the_sign_of_its_numbers(tmp_path, dtype, low, high):
+    tifffile.imwrite(tmp_path / "a.tif", (low + RAMP * (high - low)).astype(dtype))
+    assert np.abs(both_ways(tmp_path / "a.tif") - 255 * RAMP[..., None]).max() <= 1.5
+
+
+@pytest.mark.parametrize("fill", [-9999, -3.4e38, 1e20])
+def test_a_fill_for_missing_data_does_not_flatten_the_rest(fill):
+    values = np.where(np.arange(64)[:, None] < 8, fill, RAMP).astype("f4")
+    assert np.abs(np.array(open_rgb(Image.fromarray(values)))[8:] - 255 * RAMP[8:, :, None]).max() <= 5
+
+
+def test_what_pillow_would_garble_or_cannot_open_is_refused(tmp_path):
+    planes = np.stack([4095 * RAMP] * 3).astype("u2")
+    tifffile.imwrite(tmp_path / "planes.tif", planes, photometric="rgb", planarconfig="separate")
+    Image.new("L", (4, 4)).save(tmp_path / "closed.png")
+    with Image.open(tmp_path / "closed.png") as closed:
+        pass
+    for picture, message in (
+        (tmp_path / "planes.tif", "separate planes"),
+        (closed, "closed"),
+        (RAMP, "ndarray"),
+    ):
+        with pytest.raises(OtgmError, match=message):
+            open_rgb(picture)
+
+
 def test_well_used_sixteen_bits_equal_their_eight_bit_copy():
     grey = (50 + 100 * RAMP).astype(np.uint8)
     assert open_rgb(Image.fromarray(grey.astype(np.uint16) * 257)) == open_rgb(Image.fromarray(grey))
@@ -57,6 +85,8 @@ def test_sixteen_bit_colours_keep_their_contrast_or_are_refused(tmp_path):
         return tmp_path / "deep.png"
 
     assert np.abs(both_ways(save(4095)) - 255 * RAMP[..., None]).max() <= 17
+    (tmp_path / "deep.ppm").write_bytes(b"P6 64 64 65535 " + (4095 * RAMP).repeat(3).astype(">u2").tobytes())
+    assert np.abs(both_ways(tmp_path / "deep.ppm") - 255 * RAMP[..., None]).max() <= 17
     with pytest.raises(OtgmError, match=r"deep\.png.*too few of their 16 bits"):
         open_rgb(save(255))
 

@@ -27,6 +27,7 @@ def read(path: Path) -> LabelFile:
     content = _parsed(path)
     objects = []
     dropped: Counter[str] = Counter()
+    seen = set()
     place = "images"
     try:
         images = _by_id(content["images"])
@@ -44,10 +45,18 @@ def read(path: Path) -> LabelFile:
             if annotation.get("iscrowd") not in (None, 0, "0"):
                 dropped["crowds"] += 1
                 continue
+            if len(categories) == 1:
+                annotation.setdefault("category_id", *categories)
             category = _entry(categories, annotation, "category_id") if categories else {"id": ONE_CLASS}
             name = str(category.get("name") or category["id"]).strip()
             keypoints = _keypoints(annotation.get("keypoints") or [], category.get("keypoints"), dropped)
             image = image_path(_entry(images, annotation, "image_id")["file_name"])
+            # An object that is listed twice would be paired with itself.
+            identity = image, name, *keypoints, *keypoints.values()
+            if keypoints and identity in seen:
+                dropped["objects that repeat another"] += 1
+                continue
+            seen.add(identity)
             objects.append(Annotated(place, image, name, "", keypoints, _box(annotation)))
     except KeyError as error:
         raise OtgmError(f"{path}, {place}: the field {error} is missing.") from None
@@ -73,10 +82,7 @@ def _parsed(path: Path) -> dict[str, Any]:
         entry.pop("segmentation", None)  # most of a large file
         return entry
 
-    try:
-        text = path.read_bytes()
-    except OSError as error:
-        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
+    text = path.read_bytes()
     require_within_limit(text.count(b'"image_id"'), path)  # before parsing, which takes the memory
     try:
         content = json.loads(text, object_hook=without_outline)
