@@ -6,6 +6,8 @@ from scipy import sparse
 from otgm.gwdr.losses import Loss
 from otgm.gwdr.operators import Operator, product
 
+MAX_DWARFING = 1e4
+
 
 class Coupling:
     """A plan T (N×n) with row sums h, kept beside C·T, for the cost
@@ -35,12 +37,25 @@ class Coupling:
         """TᵀCT: all that the choice of a target needs to know about C."""
         return self.plan.T @ self.product
 
+    @property
+    def feasible(self) -> bool:
+        """Whether the plan keeps its constraints. No result is called converged unless it does."""
+        slack = 1e-12 * self.weights.sum()
+        rows_kept = np.allclose(self.plan.sum(axis=1), self.weights, rtol=1e-6, atol=slack)
+        return rows_kept and bool(self.plan.min() >= -slack)
+
     def objective(self, target: np.ndarray, cost: np.ndarray | None = None) -> float:
+        return self.constant + self.variable_part(target, cost)
+
+    def variable_part(self, target: np.ndarray, cost: np.ndarray | None) -> float:
+        """E − const."""
         masses = self.masses
-        value = (
-            self.constant + masses @ self.loss.f2(target) @ masses - np.vdot(self.pooled, self.loss.g(target))
-        )
+        value = masses @ self.loss.f2(target) @ masses - np.vdot(self.pooled, self.loss.g(target))
         return float(value if cost is None else value + np.vdot(cost, self.plan))
+
+    def yardstick(self, variable_part: float) -> float:
+        """What a tolerance is a share of: |E|, unless C dwarfs B and the constant would hide any gain."""
+        return min(abs(self.constant + variable_part), MAX_DWARFING * abs(variable_part))
 
     def descend(
         self, target: np.ndarray, cost: np.ndarray | None, max_iter: int, tol: float
@@ -50,14 +65,15 @@ class Coupling:
         rows = np.arange(len(self.plan))
         masses, pull = self.masses, self.product @ g
         half_cost = None if cost is None else cost / 2
-        history = [self.objective(target, cost)]
+        variable = self.variable_part(target, cost)
+        history = [self.constant + variable]
         for _ in range(max_iter):
             half_gradient = f2 @ masses - pull
             if half_cost is not None:
                 half_gradient += half_cost
             labels = half_gradient.argmin(axis=1)
             slope = 2 * self._along(half_gradient, labels)
-            if slope >= -1e-14 * abs(self.constant):
+            if slope >= -1e-14 * min(abs(self.constant), MAX_DWARFING * abs(variable)):
                 return history, True
 
             vertex_product = self._product_with(labels)
@@ -74,8 +90,10 @@ class Coupling:
             pull_change *= step
             pull += pull_change
             masses += step * mass_change
-            history.append(history[-1] + step * (slope + step * curvature))
-            if history[-2] - history[-1] <= tol * abs(history[-1]):
+            gain = -step * (slope + step * curvature)
+            variable -= gain
+            history.append(self.constant + variable)
+            if gain <= tol * self.yardstick(variable):
                 return history, True
         return history, False
 

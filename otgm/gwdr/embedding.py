@@ -104,5 +104,6 @@ def solve_gwdr(
         objectives.append(coupling.objective(target, cost))
         settled = len(objectives) > 1 and objectives[-2] - objectives[-1] <= tol * abs(objectives[-1])
         if settled or len(objectives) > max_iter:
-            return Solution(coupling.plan, target, objectives, settled or max_iter == 0), positions
+            converged = (settled or max_iter == 0) and coupling.feasible
+            return Solution(coupling.plan, target, objectives, converged), positions
         coupling.descend(target, cost, STEPS_PER_ROUND, tol / STEPS_PER_ROUND)

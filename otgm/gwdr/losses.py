@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from otgm.errors import OtgmError
-from otgm.gwdr.operators import Factor, Operator, row_blocks
+from otgm.gwdr.operators import Factor, Operator, Repeated, row_blocks
 
 LOG_FLOOR = 1e-18  # keeps a zero of the target finite under KL; POT's value
 
@@ -21,6 +21,8 @@ class Loss:
 
     def constant(self, affinity: Operator, weights: np.ndarray) -> float:
         """hᵀ f₁(C) h, the part of the cost that no plan changes."""
+        if isinstance(affinity, Repeated):
+            return self.constant(affinity.distinct, affinity.summed_over_copies(weights))
         if isinstance(affinity, sparse.csr_array):
             mapped = sparse.csr_array(
                 (self.f1(affinity.data), affinity.indices, affinity.indptr), affinity.shape
@@ -41,10 +43,15 @@ def _non_negative(values: np.ndarray) -> np.ndarray:
     return values
 
 
+def _floored_log(target: np.ndarray) -> np.ndarray:
+    """The floor sinks with a small target, all of which would otherwise lie beneath it."""
+    return np.log(np.maximum(target, LOG_FLOOR * min(1.0, target.max() or 1.0)))
+
+
 L2 = Loss(f1=np.square, f2=np.square, g=lambda b: 2 * b)
 KL = Loss(
     f1=lambda a: xlogy(_non_negative(a), a) - a,
     f2=_non_negative,
-    g=lambda b: np.log(np.maximum(b, LOG_FLOOR)),
+    g=_floored_log,
 )
 LOSSES = {"l2": L2, "kl": KL}

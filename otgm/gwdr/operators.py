@@ -1,4 +1,4 @@
-"""The three forms of a symmetric N×N affinity (dense, sparse, factored), and what solvers ask of them."""
+"""The forms of a symmetric N×N affinity (dense, sparse, factored, repeated), and their products."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from otgm.errors import OtgmError
 
 MAX_DENSE_POINTS = 20_000  # 3.2 GB
 BLOCK_ENTRIES = 1 << 20
+MAX_SCALE = 1e100  # the cost holds the squares of affinities and of weights, and must fit float64
 
 
 @dataclass(frozen=True)
@@ -24,21 +25,58 @@ class Factor:
         return len(self.columns), len(self.columns)
 
 
-Operator: TypeAlias = np.ndarray | sparse.csr_array | Factor
+@dataclass(frozen=True)
+class Repeated:
+    """The affinity `distinct[index][:, index]` of points with copies, which would fill a sparse matrix in."""
+
+    distinct: sparse.csr_array
+    index: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), len(self.index)
+
+    def summed_over_copies(self, values: Any) -> Any:
+        """(N, …) to (distinct, …)."""
+        points = len(self.index)
+        return sparse.csc_array((np.ones(points), self.index, np.arange(points + 1))) @ values
+
+
+Operator: TypeAlias = np.ndarray | sparse.csr_array | Factor | Repeated
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """Any real or boolean array, in float64."""
+    try:
+        array = np.asarray(values)
+        casting: Any = "unsafe" if array.dtype == object else "same_kind"  # which refuses complex numbers
+        return array.astype(float, order="C", casting=casting, copy=False)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise OtgmError(f"The {name} must be a dense array of real numbers: {error}") from None
+
+
+def require_scale(size: float, limit: float, name: str) -> None:
+    if size and not 1 / limit <= size <= limit:
+        raise OtgmError(
+            f"The {name} is of the order of {size:.0e}, and float64 can hold the cost only from "
+            f"{1 / limit:.0e} to {limit:.0e}. Rescale it."
+        )
 
 
 def as_operator(matrix: Any, name: str = "affinity") -> Operator:
     """`matrix` in float64, once it is known to be square, finite and symmetric."""
+    if isinstance(matrix, Repeated):
+        return matrix
     operator: Operator
     if isinstance(matrix, Factor):
-        operator = Factor(np.ascontiguousarray(matrix.columns, dtype=float))
+        operator = Factor(as_floats(matrix.columns, name))
         if operator.columns.ndim != 2:
             raise OtgmError(f"A factor must have the shape (points, rank), not {operator.columns.shape}.")
     elif sparse.issparse(matrix):
-        operator = sparse.csr_array(matrix, dtype=float, copy=True)
-        operator.sum_duplicates()
+        entries = sparse.coo_array(matrix)  # in float64 before duplicates are summed, lest int8 overflow
+        operator = sparse.csr_array((as_floats(entries.data, name), entries.coords), entries.shape)
     else:
-        operator = np.ascontiguousarray(matrix, dtype=float)
+        operator = as_floats(matrix, name)
     if len(operator.shape) != 2 or not 0 < operator.shape[0] == operator.shape[1]:
         raise OtgmError(f"The {name} must be a square matrix, but its shape is {operator.shape}.")
 
@@ -48,6 +86,7 @@ def as_operator(matrix: Any, name: str = "affinity") -> Operator:
         image = product(operator, probe)
     if not np.isfinite(image).all():
         raise OtgmError(f"The {name} holds NaN or infinite entries.")
+    require_scale(np.abs(image).max(), MAX_SCALE, name)
     if (
         not isinstance(operator, Factor)
         and np.abs(image - probe @ operator).max() > 1e-5 * np.abs(image).max()
@@ -60,6 +99,8 @@ def product(operator: Operator, right: Any) -> np.ndarray:
     """C @ right. With a sparse `right`, only the rows of C that it touches are read."""
     if isinstance(operator, Factor):
         return operator.columns @ (right.T @ operator.columns).T
+    if isinstance(operator, Repeated):
+        return product(operator.distinct, operator.summed_over_copies(right))[operator.index]
     result = (right.T @ operator).T if sparse.issparse(right) else operator @ right
     return result.toarray(order="C") if sparse.issparse(result) else np.ascontiguousarray(result)
 
@@ -88,4 +129,6 @@ def to_dense(operator: Operator, purpose: str) -> np.ndarray:
     if isinstance(operator, np.ndarray):
         return operator
     require_dense_size(operator.shape[0], purpose)
+    if isinstance(operator, Repeated):
+        return operator.distinct.toarray()[np.ix_(operator.index, operator.index)]
     return operator.columns @ operator.columns.T if isinstance(operator, Factor) else operator.toarray()

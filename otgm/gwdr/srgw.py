@@ -8,7 +8,7 @@ import numpy as np
 from otgm.errors import OtgmError
 from otgm.gwdr.coupling import Coupling
 from otgm.gwdr.losses import LOSSES
-from otgm.gwdr.operators import as_operator, to_dense
+from otgm.gwdr.operators import MAX_SCALE, as_floats, as_operator, require_scale, to_dense
 from otgm.gwdr.pot_solver import PotCoupling
 
 SOLVERS = ("native", "pot")
@@ -32,12 +32,13 @@ def couple(affinity: Any, start: Any, loss: str, solver: str, masses: Any) -> Co
     """Check the input, and set up the chosen solver at the plan `start`."""
     require_choice("loss", loss, LOSSES)
     require_choice("solver", solver, SOLVERS)
-    operator, plan = as_operator(affinity), np.asarray(start, dtype=float)
+    operator, plan = as_operator(affinity), as_floats(start, "starting plan")
     points = operator.shape[0]
     if plan.ndim != 2 or len(plan) != points:
         raise OtgmError(f"The starting plan needs a row for each of {points} points, but is {plan.shape}.")
     if not (np.isfinite(plan).all() and (plan >= 0).all() and plan.any(axis=1).all()):
         raise OtgmError("The starting plan must be finite and non-negative, with some mass in every row.")
+    require_scale(plan.sum(), MAX_SCALE**0.5, "starting plan's mass")
     if solver == "pot" or masses is not None:
         return PotCoupling(operator, plan, LOSSES[loss], masses)
     return Coupling(operator, plan, LOSSES[loss])
@@ -68,6 +69,8 @@ def solve_srgw(
         max_iter: the most steps to take.
         tol: stop once a step lowers the objective by less than this share of it.
 
+    Input of any real or boolean type is solved in float64. `converged` is true only for a feasible plan.
+
     Vincent-Cuaz et al., "Semi-relaxed Gromov-Wasserstein divergence with applications on graphs", 2022.
     """
     coupling = couple(affinity, start, loss, solver, masses)
@@ -77,13 +80,13 @@ def solve_srgw(
             f"The target is {dense_target.shape}, but the starting plan is {coupling.plan.shape}."
         )
     if feature_cost is not None:
-        feature_cost = np.asarray(feature_cost, dtype=float)
+        feature_cost = as_floats(feature_cost, "feature cost")
         if feature_cost.shape != coupling.plan.shape or not np.isfinite(feature_cost).all():
             raise OtgmError(
                 f"The feature cost must be finite and of the plan's shape, {coupling.plan.shape}."
             )
     objectives, converged = coupling.descend(dense_target, feature_cost, max_iter, tol)
-    return Solution(coupling.plan, dense_target, objectives, converged)
+    return Solution(coupling.plan, dense_target, objectives, converged and coupling.feasible)
 
 
 def block_means(coupling: Coupling) -> np.ndarray:
@@ -119,5 +122,5 @@ def solve_barycenter(coupling: Coupling, max_iter: int, tol: float) -> Solution:
         target = refitted
         objectives.append(objective)
         if not jumping and objectives[-2] - objective <= tol * abs(objective):
-            return Solution(coupling.plan, target, objectives, converged=True)
+            return Solution(coupling.plan, target, objectives, converged=coupling.feasible)
     return Solution(coupling.plan, target, objectives, converged=False)

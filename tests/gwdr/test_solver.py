@@ -88,6 +88,62 @@ def test_the_scale_of_the_problem_does_not_stop_it():
     np.testing.assert_array_equal(plain, tiny)
 
 
+@pytest.mark.parametrize("loss", POT_LOSS)
+@pytest.mark.parametrize("options", [{}, {"solver": "pot"}, {"masses": [1, 2, 3, 4]}], ids=str)
+@pytest.mark.parametrize(("scale", "mass"), [(1e-30, 1), (1e30, 1), (1, 1e-20), (1e-9, 1e12)])
+def test_any_scale_of_the_costs_and_the_weights_gives_the_same_plan(scale, mass, options, loss):
+    factor, target, start = problem(1)
+    plain, scaled = (
+        solve_srgw(factor @ factor.T * s, target * s, start * m, loss=loss, **options)
+        for s, m in [(1, 1), (scale, mass)]
+    )
+    assert scaled.converged
+    np.testing.assert_allclose(scaled.plan / mass, plain.plan, atol=1e-6)
+    unit = mass**2 * scale ** (2 if loss == "l2" else 1)
+    assert scaled.objectives[-1] / unit == pytest.approx(plain.objectives[-1], rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["native", "pot"])
+@pytest.mark.parametrize("scale", [1e3, 1e9, 1e20])
+def test_an_affinity_that_dwarfs_its_target_is_solved_to_the_end(scale, solver):
+    factor, _, start = problem(2)
+    factor -= factor.mean(axis=0)
+    affinity = factor @ factor.T * scale
+    solution = solve_srgw(affinity, np.eye(4), start, solver=solver)
+    gradient = solution.plan.sum(axis=0) - 2 * affinity @ solution.plan
+    stationary = (gradient.argmin(axis=1) == solution.plan.argmax(axis=1)).all()
+    assert stationary or not solution.converged
+    assert solution.converged == (solver == "native" or scale < 1e20)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, np.float32])
+@pytest.mark.parametrize("options", [{}, {"loss": "kl"}, {"masses": [1, 1, 1]}], ids=str)
+def test_any_number_type_gives_the_result_of_float64(dtype, options):
+    rng = np.random.default_rng(0)
+    factor = rng.uniform(size=(30, 5)) < 0.4
+    target, start, cost = np.eye(3) + 1, np.eye(3)[rng.integers(3, size=30)], rng.integers(2, size=(30, 3))
+
+    def plans(kind):
+        forms = [(factor @ factor.T).astype(kind), Factor(factor.astype(kind))]
+        if dtype is not np.float16:  # SciPy has no sparse matrices of it
+            forms.append(sparse.csr_array(forms[0]))
+        rest = [array.astype(dtype).astype(kind) for array in (target, start, cost)]
+        return [
+            solve_srgw(form, *rest[:2], feature_cost=rest[2], max_iter=20, **options).plan for form in forms
+        ]
+
+    np.testing.assert_array_equal(plans(dtype), plans(float))
+    np.testing.assert_allclose(np.sum(plans(dtype), axis=2), 1)
+
+
+def test_an_infeasible_plan_is_not_converged(monkeypatch):
+    factor, target, start = problem(4)
+    settled_on_other_masses = start / start.sum(), {"loss": [1.0, 1.0, 1.0]}
+    monkeypatch.setattr("ot.gromov.fused_gromov_wasserstein", lambda **_: settled_on_other_masses)
+    assert solve_srgw(Factor(factor), target, start, masses=start.sum(axis=0)).converged
+    assert not solve_srgw(Factor(factor), target, start, masses=[1, 2, 3, 4]).converged
+
+
 def test_empty_clusters_do_not_become_twins():
     """A solver that splits ties fills empty clusters alike, and they never part again."""
     start = np.eye(3)[np.zeros(15, int)] / 15
@@ -154,6 +210,12 @@ def test_student_gradient_matches_finite_differences():
         ({"start": np.zeros((3, 2))}, "mass in every row"),
         ({"feature_cost": np.ones((2, 3))}, "feature cost"),
         ({"masses": [1, -1]}, "positive"),
+        ({"affinity": np.eye(3) * 1e200}, "Rescale"),
+        ({"target": np.eye(2) * 1e-200}, "Rescale"),
+        ({"start": np.full((3, 2), 1e-170)}, "Rescale"),
+        ({"affinity": np.eye(3) * 1j}, "real numbers"),
+        ({"start": [["a", "b"]] * 3}, "real numbers"),
+        ({"start": sparse.csr_array(np.ones((3, 2)))}, "dense array"),
         ({"loss": "l1"}, "one of l2, kl"),
     ],
 )
