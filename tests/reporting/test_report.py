@@ -125,7 +125,7 @@ def test_beta_is_ranked_along_a_row_and_the_paper_stays_beside_voc(whole):
     assert table["voc", "OTGM (1)", "0", "β = 0.3"]["value"] == "83.8"
 
 
-def test_clustering_tables_mark_what_does_not_reproduce(whole):
+def test_clustering_tables_print_the_difference_from_the_poster(whole):
     table = whole.table("ari")
     ours = [key[:2] for key, entry in table.items() if key[2] == "mnist" and entry["origin"] == "this run"]
     assert [" ".join(key) for key in ours] == [
@@ -135,8 +135,8 @@ def test_clustering_tables_mark_what_does_not_reproduce(whole):
         "srgwb heat",
         "kmeans heat",
     ]
-    assert table["srgwi (1)", "mds", "mnist"]["remarks"] == "not reproduced here"
-    assert table["srgwb (1)", "mds", "mnist"]["remarks"] == ""
+    difference = float(table["srgwi", "mds", "mnist"]["value"]) - 29.7
+    assert f"srgwi: mnist {difference:+.1f} (1.9)" in whole.text("tables/ari.md")
     assert table["srgwi", "mds", "coil-20"]["remarks"] == "not run"
     assert table["kmeans", "heat", "mnist"]["remarks"].startswith("within noise")
     assert whole.table("gwdr-coil-20")["gwdr", "10", "NMI"]["remarks"] == "best"

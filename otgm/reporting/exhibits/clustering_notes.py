@@ -10,6 +10,11 @@ ARI_NOTE = (
     "trials with labels had suggested. srGWB on it starts from the kmeans/heat row, so the difference "
     "between those two rows is all that the Gromov-Wasserstein step adds."
 )
+LEIDEN_NOTE = (
+    "Leiden alone is not told the number of clusters. It maximises modularity at resolution 1 on the heat "
+    "kernel's 10 neighbours, without the weights by rank, which lower its scores."
+)
+DIFFERENCES_NOTE = "Our mean minus the published one, and in brackets the poster's deviation over its seeds."
 GWDR_NOTE = (
     "Neighbour embedding in two dimensions at the paper's perplexity (50) and fusion weight (0.5), on 50 "
     "principal components. The paper starts from a random plan and we start from a spectral clustering, "
@@ -19,3 +24,9 @@ GWDR_NOTE = (
     "that of the clusters among the points. NMI and ARI follow a k-means of the prototypes into as many "
     "groups as there are classes."
 )
+VARIANT_NOTES = {
+    "gwdr-random": "The method gwdr-random starts from a random plan, as the paper does.",
+    "gwdr-pca": "The method gwdr-pca takes PCA's linear kernel, the L2 loss and a k-means start.",
+    "gwdr-kernel-pca": "The method gwdr-kernel-pca takes a Gaussian kernel (γ = 1 / total variance; beyond "
+    "10,000 points, Nyström's approximation), the L2 loss and a k-means start.",
+}

@@ -8,16 +8,21 @@ import pandas as pd
 
 from otgm.evaluation.intervals import Difference, seed_margin
 from otgm.evaluation.notes import seeds_note
-from otgm.reporting.exhibits.clustering_notes import ARI_NOTE, GWDR_NOTE
+from otgm.reporting.exhibits.clustering_notes import (
+    ARI_NOTE,
+    DIFFERENCES_NOTE,
+    GWDR_NOTE,
+    LEIDEN_NOTE,
+    VARIANT_NOTES,
+)
 from otgm.reporting.exhibits.published import CLUSTERING_FILE, Sources
-from otgm.reporting.exhibits.table import NOT_REPRODUCED, Entry, Row, Table, mark_best, rows_from_columns
+from otgm.reporting.exhibits.table import Entry, Row, Table, mark_best, rows_from_columns
 from otgm.reporting.rendering.pictures import Picture
 from otgm.reporting.rendering.prototypes import draw_prototypes
 from otgm.store.cells import Cell, grouped
 from otgm.store.escaping import file_name
 from otgm.store.files import read_json
 
-REPRODUCED_WITHIN = 3.5  # points of ARI
 _ARI_ROWS = [
     ("srgwi", "mds"),
     ("srgwb", "mds"),
@@ -25,6 +30,7 @@ _ARI_ROWS = [
     ("spectral", "knn"),
     ("srgwb", "heat"),
     ("kmeans", "heat"),
+    ("leiden", "knn"),
 ]
 _TITLES = {
     "ari": "Clustering: adjusted Rand index × 100",
@@ -71,6 +77,28 @@ def _data_note(out: Path, cells: list[Cell]) -> str:
     return f"Points × dimensions: {'; '.join(sizes)}. {seeds_note(cells)}" if sizes else ""
 
 
+def _leiden_note(out: Path, cells: list[Cell], wins: list[str]) -> str:
+    def clusters_found(cell: Cell) -> int:
+        with np.load(out / cell.folders["cluster"] / "labels.npz") as stored:
+            return next(len(np.unique(stored[name])) for name in stored if name.startswith("knn_"))
+
+    runs = [cell for cell in cells if cell.method == "leiden" and cell.problem is None]
+    found = []
+    for dataset, own in grouped(runs, lambda cell: cell.dataset).items():
+        counts = sorted(map(clusters_found, own))
+        found.append(f"{dataset} {counts[0]}" + (f" to {counts[-1]}" if counts[-1] > counts[0] else ""))
+    verdict = f" It has the best mean of this run on {', '.join(wins)}." if wins else ""
+    return f"{LEIDEN_NOTE} Clusters that it found: {'; '.join(found)}.{verdict}" if found else ""
+
+
+def _differences(datasets: list[str], ours: Row, theirs: Row) -> str:
+    return ", ".join(
+        f"{dataset} {own.value - published.value:+z.1f} ({published.deviation:.1f})"
+        for dataset, own, published in zip(datasets, ours.entries, theirs.entries, strict=True)
+        if own.value is not None and published.value is not None
+    )
+
+
 def _clustering_table(
     out: Path, metric: str, cells: list[Cell], scores: pd.DataFrame, published: pd.DataFrame
 ) -> Table:
@@ -87,18 +115,24 @@ def _clustering_table(
     ]
     rows = dict(zip(keys, rows_from_columns(keys, columns), strict=True))
 
-    sources, poster = Sources(), []
+    sources, poster, differences = Sources(), [], []
     for (method, affinity), lines in published[published["dataset"].isin(datasets)].groupby(
         ["method", "affinity"], sort=False
     ):
         entries = [_published_entry(_where(lines, dataset=dataset)) for dataset in datasets]
-        our_row = rows.get((method, affinity))
-        for theirs, ours in zip(entries, our_row.entries if our_row else [], strict=False):
-            if theirs.value is not None and ours.value is not None:
-                theirs.marks = NOT_REPRODUCED * (abs(theirs.value - ours.value) > REPRODUCED_WITHIN)
         poster.append(Row([sources.cite(str(method), lines["source"]), str(affinity)], entries))
-    reading = f"A published cell counts as reproduced if ours lies within {REPRODUCED_WITHIN} points of it."
-    notes = [ARI_NOTE, _data_note(out, cells), f"{reading} {sources.note}" if poster else ""]
+        if (method, affinity) in rows and (
+            listed := _differences(datasets, rows[method, affinity], poster[-1])
+        ):
+            differences.append(f"{method}: {listed}.")
+    leiden = rows["leiden", "knn"].entries if ("leiden", "knn") in rows else []
+    notes = [
+        ARI_NOTE,
+        _leiden_note(out, cells, [datasets[i] for i, entry in enumerate(leiden) if entry.best]),
+        _data_note(out, cells),
+        " ".join([DIFFERENCES_NOTE, *differences]) if differences else "",
+        sources.note,
+    ]
     return Table(
         metric, _TITLES[metric], ["Method", "Affinity"], datasets, list(rows.values()), poster, notes
     )
@@ -133,6 +167,7 @@ def _gwdr_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: p
         [
             "Methods are compared at equal numbers of prototypes.",
             GWDR_NOTE,
+            " ".join(note for method, note in VARIANT_NOTES.items() if method in methods),
             _data_note(out, cells),
             sources.note,
         ],
