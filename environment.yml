@@ -8,4 +8,5 @@ dependencies:
   - transformers>=5.17
   - pip
   - pip:
+      - graspologic-native==1.3.1
       - --editable .[test]

@@ -1,22 +1,24 @@
 """Affinities of a data matrix X (N points × features), each in its cheapest form."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.decomposition import PCA
-from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.preprocessing import KernelCenterer, normalize
+from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
+from sklearn.preprocessing import KernelCenterer
 
-from otgm.gwdr.neighbour_graphs import entropic_graph, heat_features, leading_eigenpairs, neighbour_graph
-from otgm.gwdr.operators import Factor, as_operator, require_dense_size
+from otgm.gwdr.graph_pieces import find_pieces, join_pieces
+from otgm.gwdr.heat_kernel import heat_features, leading_eigenpairs
+from otgm.gwdr.neighbour_graphs import entropic_graph, neighbour_graph
+from otgm.gwdr.operators import Factor, Repeated, as_operator, require_dense_size
+from otgm.gwdr.projection import COMPONENTS, Projection, large_offsets, without_offsets
+from otgm.gwdr.row_identity import DistinctRows
 
-COMPONENTS = 50
 NEIGHBOURS = 10
 RANK_DECAY = 2.0
 PERPLEXITY = 50.0
-METRICS = ("auto", "euclidean", "cosine", "hellinger")
 
 
 @dataclass(frozen=True)
@@ -29,53 +31,76 @@ class Affinity:
 
 
 def principal_components(data: np.ndarray, metric: str) -> np.ndarray:
-    """At most 50 coordinates whose Euclidean distances stand for `metric` on the data.
-
-    "cosine" scales the rows to unit length, and "hellinger" takes signed square roots before that. "auto" is
-    "cosine" for wide, non-negative data, such as pixels and counts, and "euclidean" otherwise.
-    """
-    if metric == "auto":
-        metric = "cosine" if data.shape[1] > COMPONENTS and data.min() >= 0 else "euclidean"
-    if metric == "hellinger":
-        roots = np.abs(data)
-        data = normalize(np.copysign(np.sqrt(roots, out=roots), data, out=roots), copy=False)
-    elif metric == "cosine":
-        data = normalize(data)
-    return data if min(data.shape) <= COMPONENTS else PCA(COMPONENTS, random_state=0).fit_transform(data)
+    """At most 50 coordinates whose Euclidean distances stand for `metric` on the data."""
+    return Projection(data, metric).points
 
 
-def linear_affinity(data: np.ndarray) -> Affinity:
+def linear_affinity(data: Any) -> Affinity:
     """X_c X_cᵀ for the centred data: PCA's affinity."""
+    if sparse.issparse(data):  # centring would fill it in
+        require_dense_size(data.shape[0], "The linear kernel of a large sparse table")
+        return _centred_kernel(linear_kernel(without_offsets(data, large_offsets(data))))
     centred = data - data.mean(axis=0)
     if data.shape[1] > len(data):  # the kernel is smaller than its factor
         return given_affinity(centred @ centred.T)
     return given_affinity(Factor(centred))
 
 
-def mds_affinity(data: np.ndarray) -> Affinity:
+def mds_affinity(data: Any) -> Affinity:
     """2 X_c X_cᵀ, the doubly centred squared distances negated: the poster's kernel."""
     return linear_affinity(np.sqrt(2) * data)
 
 
-def rbf_affinity(data: np.ndarray, gamma: float | None) -> Affinity:
-    """The centred Gaussian kernel of kernel PCA. `gamma` defaults to 1 / the total variance."""
-    require_dense_size(len(data), "The rbf kernel")
-    kernel = rbf_kernel(data, gamma=gamma or 1 / (data.var(axis=0).sum() or 1))
-    return given_affinity(KernelCenterer().fit(kernel).transform(kernel, copy=False))
+def rbf_affinity(data: Any, gamma: float | None) -> Affinity:
+    """The centred Gaussian kernel of kernel PCA."""
+    require_dense_size(data.shape[0], "The rbf kernel")
+    data = without_offsets(data, large_offsets(data))
+    return _centred_kernel(rbf_kernel(data, gamma=gamma or default_gamma(data)))
+
+
+def default_gamma(data: Any) -> float:
+    """1 / the total variance, for data without large offsets."""
+    return 1 / (((data * data).mean(axis=0) - data.mean(axis=0) ** 2).sum() or 1)
+
+
+def _centred_kernel(kernel: np.ndarray) -> Affinity:
+    centring = KernelCenterer().set_output(transform="default").fit(kernel)
+    return given_affinity(centring.transform(kernel, copy=False))
 
 
 def heat_affinity(
     points: np.ndarray, clusters: int, neighbours: int = NEIGHBOURS, decay: float = RANK_DECAY
 ) -> Affinity:
     """The heat kernel of the neighbour graph, as a factor."""
-    features = heat_features(neighbour_graph(points, neighbours, decay), clusters)
+    rows = DistinctRows.of(points)
+    graph = rows.with_links_among_copies(neighbour_graph(rows.points, neighbours, decay))
+    features = _spectral_coordinates(graph, rows, clusters)
     return Affinity(Factor(features), features)
 
 
 def entropic_affinity(points: np.ndarray, clusters: int, perplexity: float = PERPLEXITY) -> Affinity:
-    """The affinity of neighbour embedding, scaled to a mean entry of 1, with a spectral start."""
-    graph = entropic_graph(points, perplexity)
-    return Affinity(graph * len(points), heat_features(graph, clusters), loss="kl")
+    """The affinity of neighbour embedding, scaled to a mean entry of about 1, with a spectral start."""
+    rows = DistinctRows.of(points)
+    # The perplexity counts points, and a distinct row stands for several.
+    perplexity = max(perplexity * (len(rows.points) / len(points)), min(perplexity, NEIGHBOURS))
+    graph = rows.with_links_among_copies(entropic_graph(rows.points, perplexity))
+    coordinates = _spectral_coordinates(graph, rows, clusters)
+    if len(rows.points) == len(points):
+        return Affinity(graph * len(points), coordinates, loss="kl")
+    # An edge is now shared out among copies, so that each point's affinities keep their sum.
+    scale = np.sqrt(len(points) * graph.sum(axis=1) / (graph @ rows.counts))
+    shared = sparse.csr_array(graph * scale * scale[:, None])
+    return Affinity(Repeated(shared, rows.index), coordinates, loss="kl")
+
+
+def _spectral_coordinates(graph: sparse.csr_array, rows: DistinctRows, clusters: int) -> np.ndarray:
+    """The heat kernel's features (N, any), from a graph on the distinct rows."""
+    pieces, piece = find_pieces(graph)
+    if pieces < clusters:
+        return heat_features(graph, clusters, rows.counts)[rows.index]
+    # After an infinite time, heat is even within each group of pieces. Before, a large piece could be split.
+    group = join_pieces(rows.points, piece, np.bincount(piece, rows.counts), clusters)
+    return np.eye(clusters)[group[piece[rows.index]]]
 
 
 def given_affinity(matrix: Any, clusters: int = 1) -> Affinity:
@@ -87,7 +112,13 @@ def given_affinity(matrix: Any, clusters: int = 1) -> Affinity:
     if isinstance(operator, Factor):
         values, vectors = leading_eigenpairs(operator.columns.T @ operator.columns, COMPONENTS)
         return Affinity(operator, operator.columns @ (vectors * np.sqrt(np.maximum(values, 0))))
-    if sparse.issparse(operator) and operator.min() >= 0:
+    if isinstance(operator, sparse.csr_array) and operator.min() >= 0:
+        if (pieces := find_pieces(operator)[0]) > clusters > 1:
+            warnings.warn(
+                f"The affinity's graph falls into {pieces} pieces, so it can't say how to group them into "
+                f"{clusters} clusters. Give each point more neighbours.",
+                stacklevel=4,
+            )
         return Affinity(operator, heat_features(operator, clusters))
     values, vectors = leading_eigenpairs(operator, COMPONENTS)
     return Affinity(operator, vectors * values)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from otgm.gwdr.affinities import NEIGHBOURS, PERPLEXITY, RANK_DECAY, Affinity, principal_components
+from otgm.gwdr.affinities import NEIGHBOURS, PERPLEXITY, RANK_DECAY, Affinity
 from otgm.gwdr.embedding import solve_gwdr
 from otgm.gwdr.fitting import PlanEstimator
 from otgm.gwdr.srgw import couple, require_choice, solve_barycenter, solve_srgw
@@ -15,6 +15,8 @@ from otgm.gwdr.srgw import couple, require_choice, solve_barycenter, solve_srgw
 class SRGWClustering(PlanEstimator):
     """Clustering by semi-relaxed Gromov-Wasserstein: min Σ L(C_ij, B_kl) T_ik T_jl over T ≥ 0 with T1 = 1/N.
 
+    X (N, features) may be dense or sparse. The order of its rows does not matter.
+
     Args:
         n_clusters: n, the most clusters to find. Some may end empty.
         target: "barycenter" learns B (srGWB); "identity" fixes B = I (srGWI).
@@ -22,7 +24,8 @@ class SRGWClustering(PlanEstimator):
             XXᵀ), "mds" (twice that), "rbf" (centred Gaussian kernel), "precomputed" (X is C, dense or
             sparse), or an `Affinity`.
         loss: "l2" or "kl". "auto" is "kl" for `affinity="entropic"` and "l2" otherwise.
-        metric: distance of the heat and entropic graphs: "euclidean", "cosine", "hellinger" or "auto".
+        metric: distance of the heat and entropic graphs, and of `predict`: "euclidean", "cosine",
+            "hellinger" or "auto".
         n_neighbors: of the heat kernel's graph.
         rank_decay: in that graph, the r-th neighbour weighs r^−rank_decay.
         perplexity: of the entropic affinity.
@@ -71,15 +74,21 @@ class SRGWClustering(PlanEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         require_choice("target", self.target, ["barycenter", "identity"])
-        affinity = self._build_affinity(self._checked(X))
-        start = self._start(affinity, check_random_state(self.random_state))
-        problem: dict[str, Any] = {"loss": self._loss(affinity), "solver": self.solver, "masses": self.masses}
+        problem = self._problem(X)
+        matrix, start = problem.affinity.matrix, self._start(problem, check_random_state(self.random_state))
+        options: dict[str, Any] = {"loss": problem.loss, "solver": self.solver, "masses": self.masses}
         stop: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
         if self.target == "identity":
-            self._store(solve_srgw(affinity.matrix, np.eye(self.n_clusters), start, **problem, **stop))
+            solution = solve_srgw(matrix, np.eye(self.n_clusters), start, **options, **stop)
         else:
-            self._store(solve_barycenter(couple(affinity.matrix, start, **problem), **stop))
+            solution = solve_barycenter(couple(matrix, start, **options), **stop)
+        self._store(problem, solution)
+        self._n_features_out = self.n_clusters
         return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each row's shares (rows, n) in the clusters. They sum to 1, and `predict` takes the largest."""
+        return self._shares(X)
 
 
 class GWDR(PlanEstimator):
@@ -116,7 +125,7 @@ class GWDR(PlanEstimator):
         perplexity: float = PERPLEXITY,
         gamma: float | None = None,
         init: str | np.ndarray = "kmeans",
-        n_init: int = 1,
+        n_init: int = 10,
         masses: np.ndarray | None = None,
         solver: str = "native",
         max_iter: int = 100,
@@ -132,14 +141,16 @@ class GWDR(PlanEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         check_scalar(self.n_components, "n_components", Integral, min_val=1)
         check_scalar(self.fusion, "fusion", Real, min_val=0, max_val=1, include_boundaries="left")
-        X = self._checked(X)
-        random = check_random_state(self.random_state)
-        affinity = self._build_affinity(X)
-        coupling = couple(
-            affinity.matrix, self._start(affinity, random), self._loss(affinity), self.solver, self.masses
-        )
-        features = principal_components(X, self.metric) if self.fusion and not self._precomputed() else None
+        problem, random = self._problem(X), check_random_state(self.random_state)
+        start = self._start(problem, random)
+        coupling = couple(problem.affinity.matrix, start, problem.loss, self.solver, self.masses)
+        features = problem.projection.points if self.fusion and problem.projection else None
         positions = random.normal(size=(self.n_clusters, self.n_components))
         solution, positions = solve_gwdr(coupling, positions, features, self.fusion, self.max_iter, self.tol)
-        self.embedding_ = positions[self._store(solution)]
+        self.embedding_ = positions[self._store(problem, solution)]
+        self._n_features_out = self.n_components
         return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Positions (rows, d): the prototypes' mean under `predict`'s vote. A fitted row lies at its own."""
+        return self._shares(X) @ self.embedding_

@@ -1,25 +1,31 @@
-"""What both estimators share: checks, the affinity, the start and the fitted attributes."""
+"""What both estimators share: checks, the affinity, the start, the fitted attributes and `predict`."""
 
 import warnings
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from otgm.errors import OtgmError
 from otgm.gwdr import affinities
 from otgm.gwdr.affinities import Affinity
 from otgm.gwdr.coupling import hard_plan
 from otgm.gwdr.losses import LOSSES
-from otgm.gwdr.operators import require_dense_size
+from otgm.gwdr.new_points import CheapestCluster, NeighbourVote
+from otgm.gwdr.operators import as_floats, require_dense_size
+from otgm.gwdr.projection import METRICS, Projection, dense_if_small
+from otgm.gwdr.row_identity import order_by_value
 from otgm.gwdr.srgw import SOLVERS, Solution, require_choice
 
-AFFINITIES = ("heat", "entropic", "mds", "linear", "rbf", "precomputed")
+KERNELS = ("mds", "linear", "rbf")
+AFFINITIES = ("heat", "entropic", *KERNELS, "precomputed")
 MAX_PLAN_ENTRIES = 50_000_000  # the solver holds about eight arrays of the plan's size: 3.2 GB
 
 
@@ -33,13 +39,43 @@ def require_plan_size(points: int, clusters: int) -> None:
         )
 
 
-class PlanEstimator(ClusterMixin, BaseEstimator):
+@dataclass(frozen=True)
+class Problem:
+    """The input of a fit. The affinity's rows, and so the solution's, are those of `table[order]`."""
+
+    table: Any
+    order: np.ndarray
+    projection: Projection | None  # a precomputed affinity has no features
+    affinity: Affinity
+    loss: str
+
+
+class PlanEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """An estimator whose result is a transport plan. Subclasses set the parameters in `__init__`."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.sparse = self._precomputed()
+        tags.input_tags.pairwise, tags.input_tags.sparse = self._precomputed(), True
         return tags
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster (rows,) of each new row: the vote of its five nearest fitted rows, by 1 / distance².
+
+        With `affinity="precomputed"`, X holds the affinities (rows, N) to the fitted points, and a row joins
+        the cluster in which it costs least.
+        """
+        return self._shares(X).argmax(axis=1)
+
+    def _shares(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._assign(self._table(X, reset=False))
+
+    def _table(self, X: Any, **checks: Any) -> Any:
+        X = validate_data(self, X, dtype=np.float64, order="C", accept_sparse="csr", **checks)
+        if sparse.issparse(X):
+            X = sparse.csr_array(X, copy=True)
+            X.sum_duplicates()
+        return X if self._precomputed() else dense_if_small(X)
 
     def _precomputed(self) -> bool:
         return isinstance(self.affinity, str) and self.affinity == "precomputed"
@@ -48,7 +84,7 @@ class PlanEstimator(ClusterMixin, BaseEstimator):
         """X in float64. Whatever can be refused is refused here, before any long computation."""
         if not isinstance(self.affinity, Affinity):
             require_choice("affinity", self.affinity, AFFINITIES)
-        require_choice("metric", self.metric, affinities.METRICS)
+        require_choice("metric", self.metric, METRICS)
         require_choice("loss", self.loss, ["auto", *LOSSES])
         require_choice("solver", self.solver, SOLVERS)
         if isinstance(self.init, str):
@@ -61,8 +97,7 @@ class PlanEstimator(ClusterMixin, BaseEstimator):
         if self.gamma is not None:
             check_scalar(self.gamma, "gamma", Real, min_val=0, include_boundaries="neither")
 
-        formats = "csr" if self._precomputed() else False
-        X = validate_data(self, X, dtype=np.float64, accept_sparse=formats, ensure_min_samples=2)
+        X = self._table(X, ensure_min_samples=2)
         points = X.shape[0]
         require_plan_size(points, self.n_clusters)
         if self.solver == "pot" or self.masses is not None:
@@ -71,41 +106,47 @@ class PlanEstimator(ClusterMixin, BaseEstimator):
             raise OtgmError(f"The affinity has {len(self.affinity.coordinates)} points, but X has {points}.")
         return X
 
-    def _loss(self, affinity: Affinity) -> str:
-        return affinity.loss if self.loss == "auto" else self.loss
+    def _problem(self, X: Any) -> Problem:
+        X = self._checked(X)
+        is_built_here = isinstance(self.affinity, str) and not self._precomputed()
+        order = order_by_value(X) if is_built_here else np.arange(X.shape[0])
+        if self._precomputed():
+            projection, affinity = None, affinities.given_affinity(X, self.n_clusters)
+        else:
+            metric = "euclidean" if self.metric == "auto" and self.affinity in KERNELS else self.metric
+            projection = Projection(X, metric, order)
+            affinity = self._build_affinity(X, order, projection.points)
+        return Problem(X, order, projection, affinity, affinity.loss if self.loss == "auto" else self.loss)
 
-    def _build_affinity(self, X: Any) -> Affinity:
+    def _build_affinity(self, X: Any, order: np.ndarray, points: np.ndarray) -> Affinity:
         match self.affinity:
             case "heat":
-                points = affinities.principal_components(X, self.metric)
                 return affinities.heat_affinity(points, self.n_clusters, self.n_neighbors, self.rank_decay)
             case "entropic":
-                points = affinities.principal_components(X, self.metric)
                 return affinities.entropic_affinity(points, self.n_clusters, self.perplexity)
             case "mds":
-                return affinities.mds_affinity(X)
+                return affinities.mds_affinity(X[order])
             case "linear":
-                return affinities.linear_affinity(X)
+                return affinities.linear_affinity(X[order])
             case "rbf":
-                return affinities.rbf_affinity(X, self.gamma)
-            case "precomputed":
-                return affinities.given_affinity(X, self.n_clusters)
+                return affinities.rbf_affinity(X[order], self.gamma)
         return self.affinity
 
-    def _start(self, affinity: Affinity, random: np.random.RandomState) -> np.ndarray:
-        shape = len(affinity.coordinates), self.n_clusters
+    def _start(self, problem: Problem, random: np.random.RandomState) -> np.ndarray:
+        shape = len(problem.order), self.n_clusters
         if not isinstance(self.init, str):
-            plan = np.asarray(self.init, dtype=float)
+            plan = as_floats(self.init, "plan `init`")
             if plan.shape != shape or not plan.any(axis=1).all():
                 raise OtgmError(f"init must be a plan of shape {shape}, with some mass in every row.")
+            plan = plan[problem.order]
         elif self.init == "random":
             plan = random.uniform(size=shape)
         else:
             kmeans = KMeans(self.n_clusters, n_init=self.n_init, random_state=random)
-            plan = hard_plan(kmeans.fit_predict(affinity.coordinates), 1.0, self.n_clusters)
+            plan = hard_plan(kmeans.fit_predict(problem.affinity.coordinates), 1.0, self.n_clusters)
         return plan / (len(plan) * np.abs(plan).sum(axis=1, keepdims=True))
 
-    def _store(self, solution: Solution) -> np.ndarray:
+    def _store(self, problem: Problem, solution: Solution) -> np.ndarray:
         """Set the fitted attributes, and return the order given to the clusters.
 
         Clusters that label no point go last, so that labels have no gaps, unless the user's `init` or
@@ -114,13 +155,18 @@ class PlanEstimator(ClusterMixin, BaseEstimator):
         order = np.arange(self.n_clusters)
         if isinstance(self.init, str) and self.masses is None:
             order = np.argsort(~np.isin(order, solution.plan.argmax(axis=1)), kind="stable")
-        self.plan_ = solution.plan[:, order]
+        self.plan_ = solution.plan[np.ix_(np.argsort(problem.order), order)]
         self.labels_ = self.plan_.argmax(axis=1)
         self.masses_ = self.plan_.sum(axis=0)
         self.target_ = solution.target[np.ix_(order, order)]
         self.objectives_ = np.array(solution.objectives)
         self.n_iter_ = len(solution.objectives)
         self.converged_ = bool(solution.converged)
+        self._assign: CheapestCluster | NeighbourVote = (
+            CheapestCluster(self.plan_, self.target_, LOSSES[problem.loss])
+            if problem.projection is None
+            else NeighbourVote(problem.projection, problem.table, self.labels_, self.n_clusters)
+        )
         if not solution.converged:
             message = f"{type(self).__name__} had not converged after max_iter={self.max_iter} iterations."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -16,6 +16,7 @@ from otgm.errors import OtgmError
 from otgm.gwdr import GWDR, Affinity, Factor, SRGWClustering
 from otgm.gwdr.affinities import entropic_affinity
 from otgm.gwdr.cluster_scores import prototype_scores
+from otgm.gwdr.row_identity import order_by_value
 
 BLOBS, BLOB_CLASSES = make_blobs([30, 40, 50], n_features=5, random_state=0)
 DIGITS, DIGIT_CLASSES = load_digits(return_X_y=True)
@@ -82,8 +83,9 @@ def test_quality_on_digits():
 
 
 def test_an_affinity_built_once_gives_the_same_fit():
+    blobs = BLOBS[order_by_value(BLOBS)]
     built, named = (
-        GWDR(6, affinity=a, random_state=0).fit(BLOBS) for a in (entropic_affinity(BLOBS, 6), "entropic")
+        GWDR(6, affinity=a, random_state=0).fit(blobs) for a in (entropic_affinity(blobs, 6), "entropic")
     )
     np.testing.assert_array_equal(built.embedding_, named.embedding_)
 

@@ -1,0 +1,84 @@
+"""From the rows of a table, dense or sparse, to the few coordinates in which neighbours are sought."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
+
+COMPONENTS = 50
+METRICS = ("auto", "euclidean", "cosine", "hellinger")
+SMALL_TABLE = 20_000_000  # entries: 160 MB
+
+
+class Projection:
+    """At most 50 coordinates whose Euclidean distances stand for `metric` on the rows of `table`.
+
+    "cosine" scales the rows to unit length, and "hellinger" takes signed square roots before that. "auto" is
+    "cosine" for wide data that start at zero, such as pixels and counts, and "euclidean" otherwise.
+
+    `points` holds the coordinates of `table[order]`. A call gives those of other rows.
+    """
+
+    def __init__(self, table: Any, metric: str, order: np.ndarray | None = None) -> None:
+        if metric == "auto":
+            metric = "cosine" if table.shape[1] > COMPONENTS and _starts_at_zero(table) else "euclidean"
+        self.metric = metric
+        self.offset = large_offsets(table) if metric == "euclidean" else np.zeros(table.shape[1])
+        self.pca = None
+        self.points = self._map_in_place(table.copy() if order is None else table[order])
+        if min(table.shape) > COMPONENTS:
+            self.pca = PCA(COMPONENTS, random_state=0).set_output(transform="default")
+            self.points = self.pca.fit_transform(self.points)
+
+    def __call__(self, table: Any) -> np.ndarray:
+        rows = self._map_in_place(table.copy())
+        return _dense(rows) if self.pca is None else self.pca.transform(rows)
+
+    def _map_in_place(self, rows: Any) -> Any:
+        if self.metric == "euclidean":
+            return without_offsets(rows, self.offset)
+        if self.metric == "hellinger":
+            values = rows.data if sparse.issparse(rows) else rows
+            np.copysign(np.sqrt(np.abs(values)), values, out=values)
+        return normalize(rows, copy=False)
+
+
+def dense_if_small(table: Any) -> Any:
+    """A sparse table then gives exactly what its dense copy gives."""
+    rows, columns = table.shape
+    return _dense(table) if min(rows, columns) <= COMPONENTS or rows * columns <= SMALL_TABLE else table
+
+
+def large_offsets(table: Any) -> np.ndarray:
+    """The minimum of each column that lies far from zero for its range, as time stamps do; 0 for the others.
+
+    Distances and covariances come from dot products, in which such an offset would round the rest away.
+    """
+    least, span = _column_ranges(table)
+    return np.where(np.abs(least) > 100 * span, least, 0)
+
+
+def without_offsets(table: Any, offsets: np.ndarray) -> Any:
+    """`table` − `offsets`. A sparse table stays sparse: a column with an offset was full already."""
+    if not offsets.any():
+        return table
+    if sparse.issparse(table):
+        return table - sparse.kron(np.ones((table.shape[0], 1)), sparse.csr_array(offsets[None]), "csr")
+    return table - offsets
+
+
+def _starts_at_zero(table: Any) -> bool:
+    """Angles are seen from the origin, and say little about a cloud that is far from it."""
+    least, span = _column_ranges(table)
+    return bool(least.min() >= 0 and np.linalg.norm(least) <= np.linalg.norm(span))
+
+
+def _column_ranges(table: Any) -> tuple[np.ndarray, np.ndarray]:
+    least, most = (_dense(extreme).ravel() for extreme in (table.min(axis=0), table.max(axis=0)))
+    return least, most - least
+
+
+def _dense(table: Any) -> np.ndarray:
+    return table.toarray() if sparse.issparse(table) else table
