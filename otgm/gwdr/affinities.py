@@ -9,10 +9,11 @@ from scipy import sparse
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
+from otgm.gwdr.argument_checks import require_dense_size
 from otgm.gwdr.graph_pieces import find_pieces, join_pieces
 from otgm.gwdr.heat_kernel import heat_features, leading_eigenpairs
 from otgm.gwdr.neighbour_graphs import entropic_graph, neighbour_graph
-from otgm.gwdr.operators import Factor, Repeated, as_operator, require_dense_size
+from otgm.gwdr.operators import Factor, Repeated, as_operator
 from otgm.gwdr.projection import COMPONENTS, Projection, large_offsets, without_offsets
 from otgm.gwdr.row_identity import DistinctRows
 

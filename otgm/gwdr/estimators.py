@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from otgm.gwdr.affinities import NEIGHBOURS, PERPLEXITY, RANK_DECAY, Affinity
+from otgm.gwdr.argument_checks import require_choice
 from otgm.gwdr.embedding import solve_gwdr
 from otgm.gwdr.fitting import PlanEstimator
-from otgm.gwdr.srgw import couple, require_choice, solve_barycenter, solve_srgw
+from otgm.gwdr.srgw import couple, solve_barycenter, solve_srgw
 
 
 class SRGWClustering(PlanEstimator):

@@ -16,27 +16,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from otgm.errors import OtgmError
 from otgm.gwdr import affinities
 from otgm.gwdr.affinities import Affinity
+from otgm.gwdr.argument_checks import as_floats, require_choice, require_dense_size, require_plan_size
 from otgm.gwdr.coupling import hard_plan
 from otgm.gwdr.losses import LOSSES
 from otgm.gwdr.new_points import CheapestCluster, NeighbourVote
-from otgm.gwdr.operators import as_floats, require_dense_size
 from otgm.gwdr.projection import METRICS, Projection, dense_if_small
 from otgm.gwdr.row_identity import order_by_value
-from otgm.gwdr.srgw import SOLVERS, Solution, require_choice
+from otgm.gwdr.srgw import SOLVERS, Solution
 
 KERNELS = ("mds", "linear", "rbf")
 AFFINITIES = ("heat", "entropic", *KERNELS, "precomputed")
-MAX_PLAN_ENTRIES = 50_000_000  # the solver holds about eight arrays of the plan's size: 3.2 GB
-
-
-def require_plan_size(points: int, clusters: int) -> None:
-    if clusters > points:
-        raise OtgmError(f"There are more clusters than points: {clusters} clusters, n_samples={points}.")
-    if points * clusters > MAX_PLAN_ENTRIES:
-        raise OtgmError(
-            f"A plan of {points:,} points × {clusters:,} clusters is past the limit of {MAX_PLAN_ENTRIES:,} "
-            "entries. Use fewer clusters or fewer points."
-        )
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from otgm.errors import OtgmError
+from otgm.gwdr.argument_checks import MAX_SCALE, as_floats, require_dense_size, require_scale
 
-MAX_DENSE_POINTS = 20_000  # 3.2 GB
 BLOCK_ENTRIES = 1 << 20
-MAX_SCALE = 1e100  # the cost holds the squares of affinities and of weights, and must fit float64
 
 
 @dataclass(frozen=True)
@@ -43,24 +42,6 @@ class Repeated:
 
 
 Operator: TypeAlias = np.ndarray | sparse.csr_array | Factor | Repeated
-
-
-def as_floats(values: Any, name: str) -> np.ndarray:
-    """Any real or boolean array, in float64."""
-    try:
-        array = np.asarray(values)
-        casting: Any = "unsafe" if array.dtype == object else "same_kind"  # which refuses complex numbers
-        return array.astype(float, order="C", casting=casting, copy=False)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise OtgmError(f"The {name} must be a dense array of real numbers: {error}") from None
-
-
-def require_scale(size: float, limit: float, name: str) -> None:
-    if size and not 1 / limit <= size <= limit:
-        raise OtgmError(
-            f"The {name} is of the order of {size:.0e}, and float64 can hold the cost only from "
-            f"{1 / limit:.0e} to {limit:.0e}. Rescale it."
-        )
 
 
 def as_operator(matrix: Any, name: str = "affinity") -> Operator:
@@ -113,15 +94,6 @@ def row_blocks(operator: np.ndarray | Factor) -> Iterator[tuple[slice, np.ndarra
         yield (
             rows,
             operator.columns[rows] @ operator.columns.T if isinstance(operator, Factor) else operator[rows],
-        )
-
-
-def require_dense_size(points: int, purpose: str) -> None:
-    if points > MAX_DENSE_POINTS:
-        raise OtgmError(
-            f"{purpose} needs a dense {points:,}×{points:,} affinity ({8e-9 * points**2:,.1f} GB), "
-            f"and the limit is {MAX_DENSE_POINTS:,} points. Use fewer points, or a sparse or factored "
-            "affinity with the native solver."
         )
 
 

@@ -6,9 +6,10 @@ POT is imported on use, since importing it loads torch.
 import numpy as np
 
 from otgm.errors import OtgmError
+from otgm.gwdr.argument_checks import as_floats
 from otgm.gwdr.coupling import Coupling
 from otgm.gwdr.losses import KL, Loss
-from otgm.gwdr.operators import Operator, as_floats, to_dense
+from otgm.gwdr.operators import Operator, to_dense
 
 MAX_SIMPLEX_STEPS = 10**8
 RESOLUTION = 1e-12  # POT's sums include the constant, and lose what is below this share of it

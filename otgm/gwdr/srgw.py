@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from otgm.errors import OtgmError
+from otgm.gwdr.argument_checks import MAX_SCALE, as_floats, require_choice, require_scale
 from otgm.gwdr.coupling import Coupling
-from otgm.gwdr.losses import LOSSES
-from otgm.gwdr.operators import MAX_SCALE, as_floats, as_operator, require_scale, to_dense
+from otgm.gwdr.losses import KL, LOSSES
+from otgm.gwdr.operators import as_operator, to_dense
 from otgm.gwdr.pot_solver import PotCoupling
 
 SOLVERS = ("native", "pot")
@@ -21,11 +22,6 @@ class Solution:
     target: np.ndarray  # (n, n)
     objectives: list[float]  # at the start and after each iteration; never rises
     converged: bool
-
-
-def require_choice(name: str, value: Any, choices: Any) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise OtgmError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
 
 
 def couple(affinity: Any, start: Any, loss: str, solver: str, masses: Any) -> Coupling:
@@ -94,7 +90,7 @@ def block_means(coupling: Coupling) -> np.ndarray:
     pooled, areas = coupling.pooled, np.outer(coupling.masses, coupling.masses)
     means = np.divide((pooled + pooled.T) / 2, areas, out=np.zeros_like(areas), where=areas > 1e-24)
     # Updates of C·T leave rounding errors of either sign where the true value is 0.
-    return np.maximum(means, 0) if coupling.loss is LOSSES["kl"] else means
+    return np.maximum(means, 0) if coupling.loss is KL else means
 
 
 def solve_barycenter(coupling: Coupling, max_iter: int, tol: float) -> Solution:
