@@ -6,7 +6,7 @@ include: "workflow/rules/common.smk"
 
 rule all:
     input:
-        log_of(PLAN.jobs[-1].id) if PLAN.jobs else CONFIG.out / "report.html",
+        RESULT_FILES,
 
 
 include: "workflow/rules/data.smk"

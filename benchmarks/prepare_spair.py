@@ -12,9 +12,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
+from otgm.datasets.catalogue import loader_of
 from otgm.stages import prepare
 from otgm.store.files import write_json
-from otgm.store.steps import Step
+from otgm.store.specs import PrepareSpec
+from otgm.store.steps import Context, Work
 
 CLASSES = [letter * 3 for letter in "abcdefghijklmnopqr"]
 SPLITS = {"trn": (55, 53_340), "val": (18, 5_384), "test": (27, 12_234)}  # images a class, and pairs in all
@@ -54,12 +56,10 @@ def main() -> None:
         with ProcessPoolExecutor(1) as pool:  # so that its memory is not counted
             pool.submit(make_set, root / "set").result()
         write_json(root / "location.json", {"folder": root / "set"})
-        options = {"dataset": "spair71k", "kind": "spair71k", "protocol": "bbgm", "layout": "large"}
-        step = Step(
-            "prepare", root / "out", options | {"test_pairs": None, "validation_fold": None}, {"fetch": root}
-        )
+        spec = PrepareSpec(dataset="spair71k", kind="spair71k", protocol="bbgm")
+        work = Work(spec, root / "out", {"fetch": root}, Context(loader=loader_of("spair71k")))
         wall, cpu = time.perf_counter(), time.process_time()
-        facts = prepare.run(step)
+        facts = prepare.run(work)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in KiB
         print(f"{sum(1 for _ in root.glob('set/PairAnnotation/*/*'))} pair files: {facts}")

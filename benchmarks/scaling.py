@@ -18,7 +18,7 @@ from PIL import Image
 from otgm.config.loading import load_config
 from otgm.plan.plan import Plan
 from otgm.stages.runner import run_steps
-from otgm.store.runs import read_record
+from otgm.store.records import Record
 
 CASES = [  # method, images, keypoints, test pairs, training steps
     ("otgm", 160, 20, 100, 20),
@@ -57,15 +57,15 @@ def _measure(case: tuple[str, int, int, int, int]) -> dict[str, object]:
             "training": {"steps": training_steps},
         }
         plan = Plan(load_config([layer]))
-        steps = [step for job in plan.jobs[:-1] for step in job.steps]
+        steps = plan.unfinished
         run_steps(steps, plan.runs)
-        records = {step.stage: read_record(step.folder) for step in steps}
+        records = {step.stage: Record.load(plan.config.out / step.folder) for step in steps}
     return dict(zip(("method", "images", "keypoints", "pairs", "steps"), case, strict=True)) | {
-        "prepare_s": records["prepare"]["seconds"],
-        "features_s": records["features"]["seconds"],
-        "step_s": records["train"]["facts"]["training_seconds"] / training_steps,
-        "predict_s": pairs / records["predict"]["facts"]["pairs_per_second"],
-        "peak_mb": records["score"]["peak_memory_mb"],
+        "prepare_s": records["prepare"].seconds,
+        "features_s": records["features"].seconds,
+        "step_s": records["train"].facts["training_seconds"] / training_steps,
+        "predict_s": pairs / records["predict"].facts["pairs_per_second"],
+        "peak_mb": records["score"].peak_memory_mb,
     }
 
 

@@ -123,8 +123,8 @@ class Matcher(nn.Module):
         self.encoder = encoder
         self.options = options
 
-    def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
-        """The scalar that training minimises."""
+    def loss(self, batch: PairBatch, targets: Targets) -> Tensor | dict[str, Tensor]:
+        """The scalar that training minimises, or named terms whose sum it is."""
         raise NotImplementedError("a method that learns must define loss(batch, targets)")
 
     def predict(self, batch: PairBatch) -> Tensor:

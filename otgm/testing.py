@@ -17,19 +17,14 @@ from otgm.methods.plugin import checked_prediction
 from otgm.methods.rejection import checked_scores, gives_scores
 from otgm.nn.frame import FRAME
 from otgm.stages.models import new_matcher
-from otgm.stages.train import Trainer
+from otgm.stages.trainer import Trainer
+from otgm.store.specs import ModelSpec, Training
+from otgm.store.steps import Context
 
 __all__ = ["check_method"]
 
 _OBJECTS, _KEYPOINTS, _CHANNELS, _STEPS = 8, 7, 24, 40
-_TRAINING = {
-    "steps": _STEPS,
-    "width": 16,
-    "dropout": 0.1,
-    "learning_rate": 5e-3,
-    "backbone_rate": 0,
-    "halve_at": [],
-}
+_TRAINING = Training(steps=_STEPS, width=16, dropout=0.1, learning_rate=5e-3)
 _NAMES = tuple(f"point {label}" for label in range(_KEYPOINTS))
 _ROUNDING = 1e-3  # scores may differ by this, relatively or absolutely
 _SIZES = ((7, 7), (5, 7), (7, 4), (2, 3), (1, 1), (1, 4))
@@ -138,9 +133,10 @@ def _check_independence(
 def _check(source: Path, options: dict[str, Any]) -> None:
     torch.manual_seed(0)
     training, store = _made_up_set(np.random.default_rng(0))
-    matcher = new_matcher(
-        {"seed": 0, "training": _TRAINING, "method_options": options}, {"source": source}, store
+    spec = ModelSpec(
+        method=source.stem, method_options=options, seed=0, backbone="", finetune=False, training=_TRAINING
     )
+    matcher = new_matcher(spec, Context(source=source), store)
     if matcher.learns:
         _train(matcher, training, store)
     matcher.eval()

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from otgm.data.prepared import DIFFICULTIES, FrozenPairs
-from otgm.stages import report
-from otgm.store.files import value_hash, write_json
-from otgm.store.steps import Step
+from otgm.reporting.build import Report
+from otgm.stages.report import write_report
+from otgm.store.cells import Cell
+from otgm.store.files import read_json, value_hash, write_json
+from otgm.store.specs import Training
 
 KEYPOINTS = 6
 
@@ -30,7 +32,11 @@ class MadeUpRuns:
             "threads": 1,
             "cpu": "Z80",
         }
-        hashes = {"code": {"a.py": "12"}, "files": {"result": {"sha256": "5eed" * 16}}}
+        hashes = {
+            "code": {"a.py": "12"},
+            "files": {"result": {"sha256": "5eed" * 16, "bytes": 0, "modified": 0}},
+        }
+        hashes |= {"context": {}, "basis": "", "watched": {}}
         write_json(self.out / name / "run.json", record | machine | {"peak_memory_mb": 300} | hashes)
         return name
 
@@ -71,8 +77,14 @@ class MadeUpRuns:
                 "variant": "",
                 "noise": 0.0,
             }
-            cell |= {"noise_kind": "displace", "beta": None, "seed": seed, "backbone": "Tiny", "own": False}
-            cell |= {"training": {"steps": 30, "width": 16, "finetune": False}, "problem": None} | more
+            cell |= {
+                "noise_kind": "displace",
+                "beta": None,
+                "seed": seed,
+                "backbone": "Tiny, frozen",
+                "own": False,
+            }
+            cell |= {"training": Training(steps=30, width=16), "problem": None} | more
             self.cells.append(cell)
             if cell["problem"]:
                 cell["folders"] = dict.fromkeys(("prepare", "train", "predict", "score"), "runs/gone")
@@ -123,7 +135,12 @@ class MadeUpRuns:
             self.cells.append(cell | {"folders": folders, "problem": problem})
 
     def report(self, preset="demo"):
-        return report.run(Step("report", self.out, {"preset": preset, "cells": self.cells}))
+        """The names of the files that it wrote, and of the tables that it would print."""
+        write_report(report := Report(self.out, [Cell(**cell) for cell in self.cells]), preset)
+        return {
+            "files": [*read_json(self.out / "cells.json")["files"], "cells.json"],
+            "tables": [f"tables/{table.name}.md" for table in report.tables if table.printed],
+        }
 
     def text(self, name):
         return (self.out / name).read_text(encoding="utf-8")

@@ -11,7 +11,9 @@ import yaml
 from otgm.config.layers import as_layer, merged
 from otgm.config.loading import load_config
 from otgm.plan.plan import Plan
+from otgm.stages.report import publish
 from otgm.stages.runner import run_steps
+from otgm.store.steps import Work
 
 ROOT = Path(__file__).parents[1]
 SMALL = {
@@ -37,23 +39,35 @@ def plan_of(layer):
 
 
 def run_here(layer, report=False):
+    """The plan, as it stands after its work."""
     plan = plan_of(layer)
-    run_steps(
-        [step for job in plan.jobs for step in job.steps if report or step.stage != "report"], plan.runs
-    )
-    return plan
+    run_steps(plan.unfinished, plan.runs)
+    if report:
+        publish(plan_of(layer))
+    return plan_of(layer)
+
+
+def cells_of(plan):
+    return [recipe.cell for recipe in plan.own_recipes()]
+
+
+def problems(plan):
+    return list(dict.fromkeys(cell.problem for cell in cells_of(plan) if cell.problem))
 
 
 def folders(plan, role):
-    return [
-        plan.config.out / cell["folders"][role]
-        for cell in plan.report.options["cells"]
-        if role in cell["folders"]
-    ]
+    return [plan.config.out / cell.folders[role] for cell in cells_of(plan) if role in cell.folders]
 
 
-def pending(plan):
-    return [step for job in plan.jobs for step in job.steps]
+def work_in(plan, folder):
+    """What the stage behind a run's folder was given."""
+    out = plan.config.out
+    step = plan.runs.steps[folder.relative_to(out).as_posix()]
+    return Work(step.spec, folder, {role: out / path for role, path in step.inputs.items()}, step.context)
+
+
+def overall(out):
+    return pd.read_csv(out / "matching.csv").query("group == 'all'")
 
 
 def accuracies(plan):

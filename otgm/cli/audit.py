@@ -9,6 +9,7 @@ import torch
 
 from otgm.api import Annotations, FeatureMaps
 from otgm.cli.in_process import prepared_folders
+from otgm.config.loading import selected
 from otgm.config.schema import Config
 from otgm.data.batches import ImageStore, cached_maps
 from otgm.data.duplicates import repeated_pictures
@@ -55,7 +56,7 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def audit(config: Config, file: Path) -> str:
     sheet, repeats_file = file.with_suffix(".png"), file.with_name(f"{file.stem}-duplicates.csv")
-    table = config.datasets[config.select.datasets[0]].table
+    table = config.datasets[selected("data set", config.select.datasets, config.datasets)[0]].table
     if file.suffix.lower() != ".csv" or table in (file.resolve(), repeats_file.resolve()):
         raise OtgmError(f"--out must be a .csv file other than the data set's table, and is {file}.")
     folders = prepared_folders(config, with_features=True)

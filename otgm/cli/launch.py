@@ -1,40 +1,136 @@
 """Start Snakemake on the shipped workflow, from any folder."""
 
+import os
+import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+import psutil
 import yaml
 
-from otgm.config.schema import Config
-from otgm.plan.outcome import print_outcome
+from otgm.cli.outcome import CALL_VARIABLE, Outcome, concluded
+from otgm.cli.progress import follow
+from otgm.config.layers import Layer
+from otgm.config.names import BACKBONE_TITLES
+from otgm.plan.announcement import announcement, uses_gpu
 from otgm.plan.plan import Plan
+from otgm.plan.products import refuse_foreign_files, report_is_current
+from otgm.plan.receipts import new_call
 from otgm.store.shipped import BUNDLE
+from otgm.store.specs import FeaturesSpec, TrainSpec
+
+_GRACE = 10  # seconds that Snakemake gets to cancel its jobs
 
 
-def _working_folder(out: Path, dry_run: bool) -> AbstractContextManager[str]:
-    """For the resolved config and Snakemake's own logs. Cluster workers read it, so it lies in `out`."""
+def _try_backbones(plan: Plan) -> None:
+    """Only loading tells whether a model of the hub exists and gives a feature map."""
+    wanted = {
+        (step.spec.backbone, step.context.weights and str(step.context.weights), step.spec.resolution)
+        for step in plan.unfinished
+        if isinstance(step.spec, FeaturesSpec) or (isinstance(step.spec, TrainSpec) and step.spec.finetune)
+    }
+    for name, weights, resolution in wanted:
+        if name not in BACKBONE_TITLES or resolution:
+            from otgm.nn.backbones import load_backbone
+
+            load_backbone(name, weights, resolution)
+
+
+def _working_folder(out: Path, call: str, dry_run: bool) -> AbstractContextManager[str]:
+    """For the settings and Snakemake's own records. Cluster workers read it, so it lies in `out`."""
     if dry_run:
         return tempfile.TemporaryDirectory()
-    (out / "logs").mkdir(parents=True, exist_ok=True)
-    return nullcontext(tempfile.mkdtemp(prefix="snakemake-", dir=out / "logs"))
+    (out / "logs" / call).mkdir(parents=True)
+    return nullcontext(str(out / "logs" / call))
 
 
-def run_workflow(config: Config, cores: int | None, dry_run: bool, extra: list[str]) -> int:
-    """Returns the exit status. `extra` goes to Snakemake; `--profile slurm` means the shipped profile."""
-    plan = Plan(config)
-    if not plan.jobs and not extra:
-        print(plan.announcement(), "Nothing to be done.", sep="\n", file=sys.stderr)
-        return 0 if dry_run else print_outcome(config.out)
-    if "--profile" in extra[:-1] and extra[place := extra.index("--profile") + 1] == "slurm":
-        extra[place] = str(BUNDLE / "workflow" / "profiles" / "slurm")
-    with _working_folder(config.out, dry_run) as folder:
-        resolved = Path(folder, "config.yaml")
-        resolved.write_text(yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False), encoding="utf-8")
+def _for_snakemake(extra: list[str], out: Path) -> list[str]:
+    """Snakemake works in another folder, so result files and profiles are named in full."""
+    words = []
+    for before, word in zip(["", *extra], extra, strict=False):
+        path = Path(word).resolve()
+        is_result = path.suffix in (".csv", ".tex", ".md", ".html") and path.is_relative_to(out)
+        if (before, word) == ("--profile", "slurm"):
+            word = str(BUNDLE / "workflow" / "profiles" / "slurm")
+        elif is_result or (before == "--profile" and path.exists()):
+            word = str(path)
+        words.append(word)
+    return words
+
+
+def _end(snakemake: psutil.Popen) -> None:
+    """Left to itself, Snakemake waits for the running jobs."""
+    with suppress(psutil.NoSuchProcess):
+        jobs = snakemake.children(recursive=True)
+        snakemake.terminate()  # it starts no further job
+        snakemake.send_signal(signal.SIGINT)  # and cancels those on a cluster
+        for job in jobs:
+            with suppress(psutil.NoSuchProcess):
+                job.terminate()
+        with suppress(psutil.TimeoutExpired):
+            snakemake.wait(_GRACE)
+        for process in [
+            *jobs,
+            *(snakemake.children(recursive=True) if snakemake.is_running() else []),
+            snakemake,
+        ]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+@contextmanager
+def _started(command: list[str], environment: dict[str, str], piped: bool) -> Iterator[psutil.Popen]:
+    """Snakemake and its jobs end when this process is told to."""
+    stderr = subprocess.PIPE if piped else None
+    snakemake = psutil.Popen(command, env=environment, stderr=stderr, text=True, errors="replace")
+    endings = [
+        number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN
+    ]
+    handlers = {number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in endings}
+    try:
+        yield snakemake
+    except BaseException:
+        _end(snakemake)
+        raise
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def run_workflow(
+    plan: Plan, user: Layer, cores: int | None, dry_run: bool, extra: list[str]
+) -> tuple[int, Outcome]:
+    """The exit status, and what to show. `user` is the config less its preset; `extra` is for Snakemake."""
+    config, call = plan.config, new_call()
+    refuse_foreign_files(plan)
+    if not dry_run:
+        _try_backbones(plan)
+    quiet = not (extra or dry_run)
+    if quiet:
+        print(announcement(plan), file=sys.stderr, flush=True)
+        if report_is_current(plan):
+            print("Nothing to be done.", file=sys.stderr)
+            return 0, concluded(plan)
+    with _working_folder(config.out, call, dry_run) as folder:
+        settings = user | {"out": str(config.out), "data_dir": str(config.data_dir)}
+        Path(folder, "config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
         command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(BUNDLE / "Snakefile")]
-        command += ["--directory", folder, "--configfile", str(resolved)]
-        command += ["--dry-run"] if dry_run else ["--quiet", "rules", "host"]
-        command += ["--resources", "gpu=1"] if plan.uses_gpu and "--profile" not in extra else []
-        return subprocess.run([*command, "--cores", str(cores or "all"), *extra], check=False).returncode
+        command += ["--directory", folder, "--configfile", str(Path(folder, "config.yaml"))]
+        command += ["--dry-run"] * dry_run + ["--resources", "gpu=1"] * (
+            uses_gpu(config) and "--profile" not in extra
+        )
+        command += ["--cores", str(cores or "all"), *_for_snakemake(extra, config.out)]
+        environment = os.environ | {CALL_VARIABLE: f"{call} {'quiet' * quiet}"}
+        with _started(command, environment, piped=quiet) as snakemake:
+            last_lines = follow(snakemake.stderr, len(plan.unfinished)) if quiet else ""
+            status = snakemake.wait()
+    outcome = Outcome.saved(config.out, call)
+    if quiet and status and not (outcome and (outcome.problems or outcome.remark)):
+        print(last_lines, file=sys.stderr)
+    if quiet and not status and outcome is None:  # another call did the work meanwhile
+        outcome = concluded(Plan(config))
+    return int(status != 0), outcome or Outcome()

@@ -47,6 +47,22 @@ def read_layer(path: Path) -> Layer:
     return as_layer(content or {}, path.absolute().parent)
 
 
+def setting_layer(setting: str) -> Layer:
+    """`a.b=1` as the layer {a: {b: 1}}. The value is YAML."""
+    key, _, text = setting.partition("=")
+    if not (text.strip() and all(parts := key.strip().split("."))):
+        raise OtgmError(f"{setting!r} should be KEY=VALUE, such as training.steps=60.")
+    try:
+        value = yaml.load(text, _Loader)
+    except yaml.YAMLError:
+        raise OtgmError(f"The value of {setting!r} is not valid YAML.") from None
+    if value is None and parts != ["validation_fold"]:
+        raise OtgmError(f"{setting!r} gives no value.")
+    for part in reversed(parts):
+        value = {part: value}
+    return as_layer(value, Path.cwd())
+
+
 def as_layer(given: Mapping[str, Any], base: Path) -> Layer:
     """Paths become absolute, and a list under `datasets`, `methods` or `experiments` becomes a selection."""
     layer = _tidied(given, base)
@@ -56,15 +72,30 @@ def as_layer(given: Mapping[str, Any], base: Path) -> Layer:
             selection[key] = layer.pop(key)
     for key, names in selection.items():
         selection[key] = [str(name) for name in _listed(names)]
-    for place, name in enumerate(selection.get("methods", [])):
-        if name.lower().endswith(METHOD_FILES) and name not in layer.get("methods", {}):
-            selection["methods"][place] = Path(name).stem
-            layer.setdefault("methods", {})[Path(name).stem] = {"source": _absolute(name, base)}
+    files = {
+        word: Path(_absolute(word, base))
+        for word in selection.get("methods", [])
+        if word.lower().endswith(METHOD_FILES) and word not in layer.get("methods", {})
+    }
+    names = {word: _method_name(path, set(files.values())) for word, path in files.items()}
+    if names:
+        selection["methods"] = [names.get(word, word) for word in selection["methods"]]
+        layer["methods"] = layer.get("methods", {}) | {names[w]: {"source": str(p)} for w, p in files.items()}
     if "seeds" in layer:
         layer["seeds"] = _listed(layer["seeds"])
-    if isinstance(layer.get("backbone"), str):
-        layer["backbone"] = {"name": layer["backbone"]}
     return layer | ({"select": selection} if selection else {})
+
+
+def _method_name(path: Path, among: set[Path]) -> str:
+    """The file's stem, with as many of its folders as tell it from the other files."""
+
+    def ending(file: Path, depth: int) -> str:
+        return "/".join(file.with_suffix("").parts[-depth:])
+
+    for depth in range(1, len(path.parts) + 1):
+        if all(ending(path, depth) != ending(other, depth) for other in among - {path}):
+            return ending(path, depth)
+    raise OtgmError(f"Two method files would both be named {path.stem!r}. Rename {path}.")
 
 
 def _listed(value: Any) -> list[Any]:
@@ -84,14 +115,30 @@ def _tidied(given: Mapping[str, Any], base: Path, holds_names: bool = False) -> 
             layer[key] = _tidied(value or {}, base) if isinstance(value, Mapping | None) else value
             continue
         key = str(key).strip().lower().replace("-", "_")
+        if key == "backbone" and isinstance(value, str):
+            value = {"name": value}
         if isinstance(value, Mapping) and key != "options":
             value = _tidied(value, base, holds_names=key in ("datasets", "methods"))
         elif key in PATH_KEYS and isinstance(value, str | int | Path):
             names_a_method = key == "source" and not str(value).lower().endswith(METHOD_FILES)
             value = value if names_a_method else _absolute(str(value), base)
+        if key == "backbone" and isinstance(value, dict):
+            value = _with_local_model(value, base)
         if value is not None or key == "validation_fold":  # an empty key leaves the preset's value
             layer[key] = value
     return layer
+
+
+def _with_local_model(backbone: Layer, base: Path) -> Layer:
+    """A folder given as the name holds the weights, so that an edit to them is noticed."""
+    name = backbone.get("name")
+    if (
+        isinstance(name, str)
+        and "/" in name
+        and Path(folder := _absolute(name, base), "config.json").is_file()
+    ):
+        return {"weights": folder} | backbone | {"name": f"local/{Path(folder).name}"}
+    return backbone
 
 
 def merged(below: Layer, above: Layer) -> Layer:

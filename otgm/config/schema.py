@@ -3,30 +3,29 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from otgm.datasets.catalogue import DATASETS
 
-KEYPOINT_SETS = tuple(name for name, entry in DATASETS.items() if entry.keypoints)
-MATRIX_SETS = tuple(name for name, entry in DATASETS.items() if not entry.keypoints)
-EMBEDDED_SETS = tuple(name for name, entry in DATASETS.items() if entry.embedded)
-CLUSTERING_METHODS = {
-    "ari": ("srgwi", "srgwb", "kmeans", "spectral"),
-    "gwdr": ("gwdr", "embed-then-cluster", "cluster-then-embed"),
-}
-BACKBONE_TITLES = {
-    "dinov2-small": "DINOv2-small",
-    "resnet-50": "ResNet-50",
-    "vgg16-bn": "VGG16-BN",
-    "vgg16-bn-relu": "VGG16-BN (BBGM's layers)",
-    "tiny": "tiny random network",
-}
+def _no_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number, not yes or no")
+    return value
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=1)]
-Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)]
-Shares = Annotated[list[Share], Field(min_length=1)]
+
+def _as_list(value: Any) -> Any:
+    """One number, or several with commas, for a list."""
+    return value if isinstance(value, list | tuple | dict) else str(value).replace(",", " ").split()
+
+
+Whole = Annotated[int, BeforeValidator(_no_yes_or_no)]
+Number = Annotated[float, BeforeValidator(_no_yes_or_no)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+Count = Annotated[Whole, Field(ge=1)]
+Rate = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Seeds = Annotated[
+    list[Annotated[Whole, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_as_list)
+]
+Shares = Annotated[list[Share], Field(min_length=1), BeforeValidator(_as_list)]
 
 
 class Section(BaseModel):
@@ -45,18 +44,21 @@ class Dataset(Section):
 
 
 class Backbone(Section):
-    name: Literal["dinov2-small", "resnet-50", "vgg16-bn", "vgg16-bn-relu", "tiny"]
+    """Any part of a backbone's settings. A preset gives `name` and `finetune`."""
+
+    name: Annotated[str, Field(min_length=1)] | None = None
+    resolution: Count | None = None
     weights: Path | None = None
-    finetune: bool = False
+    finetune: bool | None = None
 
 
 class Training(Section):
     """Any part of the training settings. A preset's `training` gives them all."""
 
     steps: Count | None = None
-    batch: Annotated[int, Field(ge=1, le=256)] | None = None
-    width: Annotated[int, Field(ge=1, le=2048)] | None = None
-    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    batch: Annotated[Whole, Field(ge=1, le=256)] | None = None
+    width: Annotated[Whole, Field(ge=1, le=2048)] | None = None
+    dropout: Annotated[Number, Field(ge=0, lt=1)] | None = None
     learning_rate: Rate | None = None
     backbone_rate: Rate | None = None
     halve_at: list[Share] | None = None
@@ -66,59 +68,30 @@ class Method(Section):
     source: str | None = None
     options: dict[str, Any] = {}
     learning_rate: Rate | None = None
+    backbone: Backbone = Backbone()
 
 
 class Schedule(Section):
     methods: list[str]
     datasets: list[str] | None = None
-    experiments: list[Literal["accuracy", "noise", "beta", "ablation"]] | None = None
+    experiments: list[str] | None = None
     training: Training = Training()
     options: dict[str, Any] = {}
 
 
-class Variant(Section):
-    method: str
-    label: str = ""
-    options: dict[str, Any] = {}
-
-
-class Noise(Section):
-    rates: Shares
-    diagnose_at: Share
-
-
-class Beta(Section):
-    methods: list[str]
-    values: Shares
-    rates: Shares
-
-
-class Ablation(Section):
-    variants: list[Variant]
-    rates: Shares
-
-
-class Ari(Section):
-    seeds: Seeds
-
-
-class Gwdr(Ari):
-    prototypes: Annotated[list[Annotated[int, Field(ge=2)]], Field(min_length=1)]
-
-
-class Experiments(Section):
-    noise: Noise
-    beta: Beta
-    ablation: Ablation
-    ari: Ari
-    gwdr: Gwdr
-
-
 class Selection(Section):
-    datasets: list[str]
-    methods: list[str]
-    experiments: list[str]
-    finished_methods: list[str] = []  # shown where their runs are finished, and never run
+    """None selects all."""
+
+    datasets: list[str] | None = None
+    methods: list[str] | None = None
+    experiments: list[str] | None = None
+
+
+class Scope(Section):
+    """The built-in data sets and methods that a matching experiment is limited to. None is all."""
+
+    datasets: list[str] | None = None
+    methods: list[str] | None = None
 
 
 class Config(Section):
@@ -128,9 +101,9 @@ class Config(Section):
     download: bool
     device: Literal["cpu", "cuda", "auto"]
     threads: Count
-    checkpoint_seconds: Annotated[float, Field(ge=0)]
+    checkpoint_seconds: Annotated[Number, Field(ge=0)]
     seeds: Seeds
-    validation_fold: Annotated[int, Field(ge=0, le=3)] | None
+    validation_fold: Annotated[Whole, Field(ge=0, le=3)] | None
     noise_kind: Literal["displace", "swap"]
     backbone: Backbone
     training: Training
@@ -138,5 +111,5 @@ class Config(Section):
     schedules: list[Schedule]
     datasets: dict[str, Dataset]
     methods: dict[str, Method]
-    experiments: Experiments
-    select: Selection
+    experiments: dict[str, Any]  # each experiment checks its own settings
+    select: Selection = Selection()

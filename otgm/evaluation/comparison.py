@@ -7,11 +7,16 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from otgm.config.names import known
 from otgm.errors import OtgmError
 from otgm.evaluation.intervals import LEVEL, Difference, difference
-from otgm.evaluation.notes import budget_note, counted, method_note, validation_warning
-from otgm.evaluation.results import Result, load_results
+from otgm.evaluation.metrics import ACCURACY, METRICS, title_of
+from otgm.evaluation.notes import budget_note, method_note, standing_note, validation_warning
+from otgm.evaluation.results import Result, results_of
 from otgm.store.cells import CLUSTERING_EXPERIMENTS, MANIFEST, Cell, Manifest, grouped
+from otgm.store.records import Record
+from otgm.store.standing import usable_cells
+from otgm.store.wording import counted
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,9 @@ class _Side:
 
 def _locate(name: str, results: Path) -> tuple[Path, str | None]:
     """A method of `results` wins over a folder of the same name. Both may have colons in their names."""
-    if (results / MANIFEST).is_file() and any(cell.label == name for cell in Manifest.load(results).cells):
+    if (results / MANIFEST).is_file() and any(
+        cell.label == name for cell in Manifest.read(results / MANIFEST).cells
+    ):
         return results, name
     if (Path(name).expanduser() / MANIFEST).is_file():
         return Path(name).expanduser(), None
@@ -42,7 +49,7 @@ def _locate(name: str, results: Path) -> tuple[Path, str | None]:
 
 def _side(name: str, results: Path, dataset: str | None, experiment: str, noise: float | None) -> _Side:
     folder, method = _locate(name, results)
-    cells = [cell for cell in Manifest.load(folder).cells if not cell.is_clustering]
+    cells = [cell for cell in usable_cells(folder) if not cell.is_clustering]
     wanted = [
         ("experiment", "experiment", experiment),
         ("method", "label", method),
@@ -60,9 +67,24 @@ def _side(name: str, results: Path, dataset: str | None, experiment: str, noise:
     return _Side(name, folder, method, cells)
 
 
+def _refuse_other_pairs(out: Path, cell: Cell) -> None:
+    """A stale run's data set may have been prepared again since."""
+    scored, prepared = (
+        Record.load(out / cell.folders[role]).facts.get("pairs_hash") for role in ("score", "prepare")
+    )
+    if scored and scored != prepared:
+        raise OtgmError(
+            f"The test pairs of {cell.dataset} have changed since {cell.label} was scored in {out}. "
+            "Run it again."
+        )
+
+
 def _results(side: _Side) -> list[Result]:
     try:
-        return load_results(side.folder, side.cells)
+        for cell in side.cells:
+            if cell.problem is None:
+                _refuse_other_pairs(side.folder, cell)
+        return results_of(side.folder, side.cells)
     except FileNotFoundError as error:
         raise OtgmError(f"{error.filename} is missing: a comparison needs the folder's runs.") from error
 
@@ -91,9 +113,11 @@ def _verdict(found: Difference, a: str, b: str) -> str:
     return "within noise" if found.within_noise else f"{a if found.mean > 0 else b} is better"
 
 
-def _comparison(a: Result, b: Result, name_a: str, name_b: str) -> str:
+def _comparison(a: Result, b: Result, name_a: str, name_b: str, metric: str | None) -> str:
     setting = a.cell.setting if a.cell.experiment != "accuracy" else ""
     heading = f"A = {name_a}, B = {name_b}, on {', '.join(filter(None, [a.cell.dataset, setting]))}"
+    if (metric := metric or a.metric) != ACCURACY:
+        heading += f", by {title_of(metric)}"
     if a.pairs is None or b.pairs is None:
         name, result = (name_a, a) if a.pairs is None else (name_b, b)
         return f"{heading}\nNo verdict: {name} was not run. {result.cell.problem}"
@@ -107,12 +131,12 @@ def _comparison(a: Result, b: Result, name_a: str, name_b: str) -> str:
             f"{name_a} and {name_b} average {a.cell.dataset} differently. Run both with one protocol."
         )
 
-    found = {name: difference(a, b, group) for name, group in a.pairs.summary_groups.items()}
+    found = {name: difference(a, b, group, metric) for name, group in a.pairs.summary_groups.items()}
     lines = [
         [
             name,
             f"{len(group.rows):,}",
-            *(f"{group.score(result.accuracy).mean():.2f}" for result in (a, b)),
+            *(f"{result.scores(group, metric).mean():.2f}" for result in (a, b)),
             f"{found[name].mean:+z.2f}",
             f"{found[name].mean - found[name].margin:+z.2f} to {found[name].mean + found[name].margin:+z.2f}",
             _verdict(found[name], "A", "B"),
@@ -135,6 +159,9 @@ def _comparison(a: Result, b: Result, name_a: str, name_b: str) -> str:
     budgets = [budget_note(result.done) for result in (a, b)]
     if all(budgets) and budgets[0] != budgets[1]:
         notes.append(f"The budgets differ. A: {budgets[0]} B: {budgets[1]}")
+    if a.learns_from_names != b.learns_from_names:
+        notes.append(f"Only {name_a if a.learns_from_names else name_b} learns from keypoint names.")
+    notes.append(standing_note([*a.done, *b.done]))
     return "\n".join(filter(None, [heading, validation_warning([a, b]), table, *notes]))
 
 
@@ -145,17 +172,19 @@ def compare(
     dataset: str | None,
     experiment: str = "accuracy",
     noise: float | None = None,
+    metric: str | None = None,
 ) -> str:
     """A − B in every setting that they share. Each is a method of `results`, `FOLDER:method`, or a folder."""
     if experiment in CLUSTERING_EXPERIMENTS:
         raise OtgmError(f"compare is for the matching experiments; '{experiment}' has no test pairs.")
+    metric = metric and known("metric", metric, [ACCURACY, *METRICS])
     first, second = (_side(name, results, dataset, experiment, noise) for name in (a, b))
     rivals = list(_rivals(first, second))
     if not rivals:
         raise OtgmError(
             f"{a} and {b} share no method, data set and setting in the experiment '{experiment}'."
         )
-    parts = [_comparison(x, y, first.name_of(x), second.name_of(y)) for x, y in rivals]
+    parts = [_comparison(x, y, first.name_of(x), second.name_of(y), metric) for x, y in rivals]
     if not any(x.pairs and y.pairs for x, y in rivals):
         raise OtgmError(parts[0].replace("\n", ". "))
     caveats = method_note(result.cell for pair in rivals for result in pair)

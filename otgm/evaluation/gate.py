@@ -8,7 +8,6 @@ from statistics import median
 from tabulate import tabulate
 
 from otgm.errors import OtgmError
-from otgm.evaluation.notes import counted
 from otgm.evaluation.reference import (
     Key,
     Means,
@@ -20,6 +19,7 @@ from otgm.evaluation.reference import (
 )
 from otgm.store.cells import CLUSTERING_EXPERIMENTS, MANIFEST, Manifest, grouped
 from otgm.store.shipped import BUNDLE
+from otgm.store.wording import counted
 
 REFERENCES = BUNDLE / "results" / "reference"
 FLOOR = 1.0  # points; seeds that happen to agree must not make the check exact
@@ -126,7 +126,7 @@ def _update(found: Means, path: Path, selected: Callable[[Key], bool]) -> str:
 
 def _default_reference(folder: Path, found: Means) -> Path:
     if (folder / MANIFEST).is_file():
-        return REFERENCES / f"{Manifest.load(folder).preset}.csv"
+        return REFERENCES / f"{Manifest.read(folder / MANIFEST).preset}.csv"
     shared = {path: found.keys() & read_reference(path).keys() for path in sorted(REFERENCES.glob("*.csv"))}
     if not any(shared.values()):
         raise OtgmError(

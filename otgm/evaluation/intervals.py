@@ -11,7 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from otgm.evaluation.results import Group, Result
+from otgm.evaluation.counts import Ratio, percent
+from otgm.evaluation.pair_lists import Group
+from otgm.evaluation.results import Result
 
 LEVEL = 0.95
 
@@ -37,34 +39,45 @@ def seed_margin(values: np.ndarray) -> float:
     return _margin((values.sum() - values) / (len(values) - 1)) if len(values) > 1 else 0.0
 
 
-def scores_without_each_image(group: Group, values: np.ndarray) -> np.ndarray:
-    """`group.score(values)` with each image left out in turn, in one pass; NaN where no pair remains."""
-    weighted = group.weights * values[group.rows]
-    sums, totals = np.bincount(group.classes, weighted), np.bincount(group.classes, group.weights)
-    means, class_count = sums / totals, len(totals)
-
+def scores_without_each_image(group: Group, ratio: Ratio) -> np.ndarray:
+    """The mean of `group.score(ratio)` with each image left out in turn; NaN where no pair remains."""
+    sizes = np.bincount(group.classes)
     two_images = np.flatnonzero(group.images[:, 0] != group.images[:, 1])
-    pair = np.concatenate([np.arange(len(weighted)), two_images])
+    pair = np.concatenate([np.arange(len(group.rows)), two_images])
     touched = np.concatenate([group.images[:, 0], group.images[two_images, 1]])
-    image_and_class, slot = np.unique(touched * class_count + group.classes[pair], return_inverse=True)
-    image = np.unique(image_and_class // class_count, return_inverse=True)[1]
-    category = image_and_class % class_count
+    image_and_class, slot = np.unique(touched * len(sizes) + group.classes[pair], return_inverse=True)
+    image = np.unique(image_and_class // len(sizes), return_inverse=True)[1]
+    category = image_and_class % len(sizes)
+    emptied = np.bincount(slot) == sizes[category]
+    classes_left = len(sizes) - np.bincount(image, emptied)
 
-    remaining = totals[category] - np.bincount(slot, group.weights[pair])
-    emptied = remaining == 0
-    new_means = (sums[category] - np.bincount(slot, weighted[pair])) / np.where(emptied, np.inf, remaining)
-    classes_left = class_count - np.bincount(image, emptied)
-    total = means.sum() + np.bincount(image, new_means - means[category])
-    return total / np.where(classes_left > 0, classes_left, np.nan)
+    def total(*seed: np.ndarray) -> np.ndarray:
+        sums = [group.class_sums(part) for part in seed]
+        lost = [np.bincount(slot, part[group.rows][pair]) for part in seed]
+        means, new_means = percent(*sums), percent(sums[0][category] - lost[0], sums[1][category] - lost[1])
+        return means.sum() + np.bincount(image, np.where(emptied, 0, new_means) - means[category])
+
+    return np.mean(list(map(total, *ratio)), 0) / np.where(classes_left > 0, classes_left, np.nan)
 
 
-def difference(a: Result, b: Result, group: Group) -> Difference:
+def _image_margin(left_out: np.ndarray) -> float:
+    return np.inf if np.isnan(left_out).any() else _margin(left_out)
+
+
+def margin_of(result: Result, group: Group, metric: str | None = None) -> float:
+    """Of one method's own score, in points."""
+    images = _image_margin(scores_without_each_image(group, result.ratio(metric)))
+    return float(np.hypot(images, seed_margin(result.scores(group, metric))))
+
+
+def difference(a: Result, b: Result, group: Group, metric: str | None = None) -> Difference:
     """A − B on one group of pairs, in points."""
-    scores_a, scores_b = group.score(a.accuracy), group.score(b.accuracy)
+    scores_a, scores_b = a.scores(group, metric), b.scores(group, metric)
     if a.seeds == b.seeds:  # a seed gives both methods the same batches and the same noise
         seeds = seed_margin(scores_a - scores_b)
     else:
         seeds = np.hypot(seed_margin(scores_a), seed_margin(scores_b))
-    left_out = scores_without_each_image(group, a.accuracy.mean(0) - b.accuracy.mean(0))
-    images = np.inf if np.isnan(left_out).any() else _margin(left_out)
-    return Difference(float(scores_a.mean() - scores_b.mean()), float(np.hypot(images, seeds)))
+    left_a, left_b = (scores_without_each_image(group, result.ratio(metric)) for result in (a, b))
+    return Difference(
+        float(scores_a.mean() - scores_b.mean()), float(np.hypot(_image_margin(left_a - left_b), seeds))
+    )

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
+import numpy as np
 import pandas as pd
 
-from otgm.evaluation.results import SUMMARY_GROUPS, Result
+from otgm.evaluation.metrics import ACCURACY, METRICS
+from otgm.evaluation.pair_lists import SUMMARY_GROUPS
+from otgm.evaluation.results import Result
 from otgm.store.cells import Cell
 from otgm.store.escaping import csv_rows
 
@@ -24,17 +27,23 @@ def _matching_lines(result: Result) -> Iterator[list[object]]:
         return
     pairs = result.pairs
     groups = pairs.summary_groups | {_class_group(name): group for name, group in pairs.classes.items()}
-    scores = {name: group.score(result.accuracy).round(DIGITS).tolist() for name, group in groups.items()}
+    ratios = [result.ratio(metric) for metric in (ACCURACY, *METRICS)]
+    scores = {
+        name: np.array([group.score(ratio) for ratio in ratios]).round(DIGITS)
+        for name, group in groups.items()
+    }
     for position, cell in enumerate(result.done):
         key = [cell.experiment, cell.dataset, cell.label, cell.noise, cell.beta, cell.seed]
         run = PurePath(cell.folders["score"]).as_posix()
         more = [cell.variant, cell.noise_kind, cell.backbone, pairs.summary["split"], pairs.hash, run]
         for name, group in groups.items():
-            yield [*key, name, scores[name][position], len(group.rows), *more]
+            accuracy, *others = scores[name][:, position].tolist()
+            yield [*key, name, accuracy, len(group.rows), *more, *others, cell.budget, cell.remark]
 
 
 def matching_csv(results: Iterable[Result]) -> str:
     header = [*MATCHING_COLUMNS, "variant", "noise_kind", "backbone", "split", "pairs_hash", "run"]
+    header += [*METRICS, "budget", "remark"]
     return csv_rows([header, *(line for result in results for line in _matching_lines(result))])
 
 

@@ -1,22 +1,28 @@
 """What a reader must know: how the figures were made, and where our methods depart from the papers."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
-from otgm.evaluation.results import PairList, Result
+from otgm.evaluation.pair_lists import PairList
+from otgm.evaluation.results import Result
 from otgm.store.cells import Cell, grouped
+from otgm.store.wording import counted
 
 _METHOD_NOTES = {
     "otgm": "Our OTGM is a reconstruction from the paper's appendix.",
     "otgm-trust": "otgm-trust is our addition, not the paper's.",
+    "otgm-atlas": "otgm-atlas is our addition, not the paper's; learning from keypoint names is URL's idea.",
+    "lightglue": "lightglue is LightGlue's architecture, trained here on our encoder.",
+    "rrwm": "rrwm is not trained.",
     "bbgm": "Our BBGM has its own QAP solver.",
     "hungarian": "hungarian is not trained.",
 }
+_UNTRAINED = ("hungarian", "rrwm")
 _FROZEN_ASAR = "With a frozen backbone, ASAR attacks keypoints only."
-_AVERAGING = {"pairs": "the mean of its pairs' accuracies", "keypoints": "its correct keypoints over all"}
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+_AVERAGING = {
+    "pairs": "the mean of its pairs' scores",
+    "keypoints": "on the counts of all its pairs together",
+}
 
 
 def method_note(cells: Iterable[Cell]) -> str:
@@ -27,7 +33,7 @@ def method_note(cells: Iterable[Cell]) -> str:
             sentences.append(
                 f"Method {cell.method} is the user's own{', predicted by other code' * outside}."
             )
-        elif cell.method == "asar" and not cell.training.get("finetune"):
+        elif cell.method == "asar" and cell.backbone.endswith("frozen"):
             sentences.append(_FROZEN_ASAR)
         elif cell.method in _METHOD_NOTES:
             sentences.append(_METHOD_NOTES[cell.method])
@@ -41,16 +47,9 @@ def seeds_note(cells: Iterable[Cell]) -> str:
     return f"Seeds {', '.join(map(str, seeds))}." if seeds else ""
 
 
-def _budget(cell: Cell) -> str:
-    training = cell.training
-    batch = f" of {training['batch']} pairs" if "batch" in training else ""
-    return f"{counted(training['steps'], 'step')}{batch} at width {training['width']}"
-
-
 def budget_note(cells: Iterable[Cell]) -> str:
-    trained = [c for c in cells if c.problem is None and "train" in c.folders and c.training.get("steps")]
-    trained = [cell for cell in trained if cell.own or cell.method != "hungarian"]
-    budgets = grouped(trained, _budget)
+    trained = [c for c in cells if c.problem is None and c.training and (c.own or c.method not in _UNTRAINED)]
+    budgets = grouped(trained, lambda cell: cell.budget)
     if len(budgets) == 1:
         return f"Training: {next(iter(budgets))}."
     sentences = []
@@ -84,21 +83,41 @@ def _data_note(dataset: str, pairs: PairList, with_averaging: bool) -> str:
     return " ".join(sentences)
 
 
+def standing_note(cells: Iterable[Cell]) -> str:
+    """Which results are stale, and what must be known of those that earlier calls made."""
+
+    def words(cell: Cell) -> str:
+        return f"stale, and so not shown, as {cell.problem}" if cell.stale else cell.remark
+
+    sentences = []
+    for said, members in grouped(filter(words, cells), words).items():
+        methods, datasets = (
+            ", ".join(grouped(members, key)) for key in (attrgetter("label"), attrgetter("dataset"))
+        )
+        sentences.append(f"{methods} on {datasets}: {said}.")
+    return " ".join(sentences)
+
+
 def matching_notes(results: Sequence[Result], with_averaging: bool = False) -> list[str]:
     cells = [cell for result in results for cell in result.planned]
-    datasets = {result.cell.dataset: result.pairs for result in results if result.pairs}
+    datasets = {
+        result.cell.tested_on or result.cell.dataset: result.pairs for result in results if result.pairs
+    }
     notes = [
         f"{budget_note(cells)} {seeds_note(cells)}".strip(),
         _noise_note(cells),
         *(_data_note(dataset, pairs, with_averaging) for dataset, pairs in datasets.items()),
         method_note(cells),
+        standing_note(cells),
     ]
     return [note for note in notes if note]
 
 
 def validation_warning(results: Iterable[Result]) -> str:
     names = dict.fromkeys(
-        r.cell.dataset for r in results if r.pairs and r.pairs.summary["split"] == "validation"
+        r.cell.tested_on or r.cell.dataset
+        for r in results
+        if r.pairs and r.pairs.summary["split"] == "validation"
     )
     return (
         f"VALIDATION DATA ({', '.join(names)}): for tuning only, these are not test results." if names else ""

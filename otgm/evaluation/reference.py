@@ -13,7 +13,7 @@ import pandas as pd
 from otgm.data.user_csv import parse_numbers, read_rows, read_table
 from otgm.errors import OtgmError
 from otgm.evaluation.long_form import CLUSTERING_COLUMNS, DIGITS, MATCHING_COLUMNS
-from otgm.evaluation.results import SUMMARY_GROUPS
+from otgm.evaluation.pair_lists import SUMMARY_GROUPS
 from otgm.store.cells import CLUSTERING_EXPERIMENTS
 from otgm.store.escaping import csv_rows, from_csv_text
 from otgm.store.files import FORMAT_VERSION, write_text
@@ -78,7 +78,10 @@ def read_results(path: Path) -> Means:
     if holds_clustering(path):
         lines, column = read_table(path, CLUSTERING_COLUMNS).rename(columns={"metric": "measure"}), "value"
     else:
-        lines = read_table(path, [name for name in MATCHING_COLUMNS if name != "pairs"], ["pairs_hash"])
+        lines = read_table(path, [name for name in MATCHING_COLUMNS if name != "pairs"], ["pairs_hash", "f1"])
+        if "f1" in lines:  # on whole graphs the recall alone would reward matching everything
+            whole = lines["experiment"].str.casefold().str.startswith("partial")
+            lines["accuracy"] = lines["f1"].where(whole, lines["accuracy"])
         lines, column = lines.rename(columns={"group": "measure"}), "accuracy"
 
     values: dict[Key, dict[float, float]] = defaultdict(dict)

@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,12 @@ from torch import Tensor
 from otgm.api import Matcher, PairBatch
 from otgm.errors import OtgmError
 from otgm.nn.encoder import Encoder
-from otgm.store.files import file_hash
+from otgm.store.code import hashes_from
+from otgm.store.files import value_hash
+from otgm.store.imports import is_installed
+
+_imported: set[str] = set()  # the modules beside the method that was loaded last
+_searched: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -22,21 +27,48 @@ class _NoOptions:
     pass
 
 
-@cache
-def _module(source: Path, content_hash: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"otgm_method_{content_hash}", source)
+def _make_way(folder: Path) -> None:
+    """Let the modules beside a method be imported, and forget the last method's, whose names may clash."""
+    while _imported:
+        sys.modules.pop(_imported.pop(), None)
+    while _searched:
+        if (entry := _searched.pop()) in sys.path:
+            sys.path.remove(entry)
+    if not (folder / "__init__.py").exists():
+        _searched.append(str(folder))
+        sys.path.append(str(folder))  # last, so that it shadows no library
+    importlib.invalidate_caches()
+
+
+def _lies_in(folder: Path, module: ModuleType) -> bool:
+    places = [vars(module).get("__file__"), *vars(module).get("__path__", [])]
+    paths = [Path(place) for place in places if isinstance(place, str)]
+    return any(path.is_relative_to(folder) and not is_installed(path) for path in paths)
+
+
+@lru_cache(maxsize=1)
+def _module(source: Path, code: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"otgm_method_{code}", source)
     assert spec is not None
+    _make_way(source.parent)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if not (source.parent / "__init__.py").exists():
-        sys.path.append(str(source.parent))  # for the modules that lie beside it
-    # Compiled afresh: Python's bytecode cache misses an edit of equal length within one second.
-    exec(compile(source.read_bytes(), source, "exec", dont_inherit=True), vars(module))
+    # Python's bytecode cache misses an edit of equal length within one second, so none is made.
+    before, cached, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True
+    try:
+        exec(compile(source.read_bytes(), source, "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.dont_write_bytecode = cached
+        _imported.update(
+            name
+            for name in sys.modules.keys() - before
+            if name.partition(".")[0] != "otgm" and _lies_in(source.parent, sys.modules[name])
+        )
     return module
 
 
 def build_matcher(source: Path, options: dict[str, Any], encoder: Encoder) -> Matcher:
     """The one `Matcher` that the file defines, with its `Options` checked."""
-    module = _module(source, file_hash(source))
+    module = _module(source, value_hash(hashes_from(source)))
     defined = [
         value
         for value in vars(module).values()
@@ -73,3 +105,8 @@ def checked_prediction(matcher: Matcher, batch: PairBatch) -> Tensor:
     if len(used.unique()) < len(used):
         raise OtgmError("predict returned a non-matching: two source keypoints share one target keypoint.")
     return partner
+
+
+def options_of_format_1(source: Path) -> dict[str, Any]:
+    """The values with which a method's later options behave as it did when format 1 was written."""
+    return getattr(_module(source, value_hash(hashes_from(source))), "FORMAT_1_OPTIONS", {})

@@ -116,7 +116,7 @@ def _matched_scores(scores: np.ndarray, partner: np.ndarray) -> np.ndarray:
 
 def _f1(found: np.ndarray, true: np.ndarray) -> float:
     right = np.count_nonzero((found == true) & (true >= 0))
-    return 2 * right / max(1, np.count_nonzero(found >= 0) + np.count_nonzero(true >= 0))
+    return 2 * int(right) / max(1, int((found >= 0).sum() + (true >= 0).sum()))
 
 
 def _candidates(pairs: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Where the networks run."""
 
+import shutil
+import sys
+
 import torch
 
 from otgm.errors import OtgmError
@@ -12,4 +15,10 @@ def choose_device(wanted: str) -> torch.device:
         return torch.device("cuda")
     if wanted == "cuda":
         raise OtgmError("The config asks for `device: cuda`, and PyTorch finds no GPU. Set `device: cpu`.")
+    if (
+        wanted == "auto" and shutil.which("nvidia-smi") and torch.version.cuda
+    ):  # the plan warns of a CPU build
+        print(
+            "otgm: warning: PyTorch can't use this machine's GPU, so this runs on the CPU.", file=sys.stderr
+        )
     return torch.device("cpu")

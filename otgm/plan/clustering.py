@@ -1,30 +1,28 @@
-"""The cells of the clustering experiments."""
+"""The steps behind a cell of a clustering experiment."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from typing import Any
 
-from otgm.config.schema import CLUSTERING_METHODS
-from otgm.plan.matching import Cell
-from otgm.plan.steps import Steps, has_keypoints
+from otgm.plan.planner import Planner
+from otgm.store.cells import Cell
 from otgm.store.escaping import file_name
+from otgm.store.ledger import Recipe
+from otgm.store.specs import ClusterSpec
+from otgm.store.steps import Context
 
 
-def clustering_cells(steps: Steps) -> Iterator[Cell]:
-    config = steps.config
-    datasets = [name for name in config.select.datasets if not has_keypoints(config, name)]
-    experiments = [name for name in CLUSTERING_METHODS if name in config.select.experiments]
-    for dataset, experiment in product(datasets, experiments):
-        methods = [name for name in CLUSTERING_METHODS[experiment] if name in config.select.methods]
-        for method, seed in product(methods, dict.fromkeys(getattr(config.experiments, experiment).seeds)):
-            options: dict[str, Any] = {"experiment": experiment, "method": method, "seed": seed}
-            if experiment == "ari":
-                size: dict[str, Any] = {"clusters": config.datasets[dataset].clusters}
-            else:
-                size = {"prototypes": sorted(set(config.experiments.gwdr.prototypes))}
-            inputs = {"matrix": steps.matrix(dataset)}
-            # One job for all methods and seeds, which share their affinities.
-            job = ("cluster", f"{file_name(dataset)}.{experiment}")
-            name, context = f"{job[1]}.{method}.seed{seed}", {"subject": f"{method} on {dataset}"}
-            cluster = steps.add("cluster", name, options | size, inputs, context, job)
-            yield {"dataset": dataset, **options}, inputs | {"cluster": cluster}
+def on_every_matrix(
+    planner: Planner,
+    methods: Sequence[str],
+    seeds: list[int],
+    spec_of: Callable[[str, str, int], ClusterSpec],
+) -> Iterator[Recipe]:
+    """The selected among `methods`, on each selected matrix. `spec_of` takes a data set, method and seed."""
+    chosen = [name for name in methods if name in planner.methods and name not in planner.matching_methods]
+    for dataset, method, seed in product(planner.matrices, chosen, seeds):
+        spec, inputs = spec_of(dataset, method, seed), {"matrix": planner.matrix(dataset)}
+        name = f"{file_name(dataset)}.{spec.experiment}"
+        context = Context(subject=f"{method} on {dataset}")
+        # One job for all methods and seeds, which share their affinities.
+        step = planner.add(spec, f"{name}.{method}.seed{seed}", inputs, context, f"cluster/{name}")
+        yield planner.recipe(Cell(spec.experiment, dataset, method, seed), inputs | {"cluster": step})

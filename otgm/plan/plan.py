@@ -1,83 +1,104 @@
-"""All that a config asks for, and the jobs that are still to do."""
+"""All that a config asks for, beside what its results folder holds."""
 
-import shutil
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 
-from otgm.config.schema import Config
+from otgm.config.schema import Config, Selection
 from otgm.errors import OtgmError
-from otgm.plan.clustering import clustering_cells
-from otgm.plan.matching import Cell, matching_cells
-from otgm.plan.steps import Job, Steps
-from otgm.store.code import code_hashes
-from otgm.store.files import write_json
+from otgm.plan.adoption import adopted
+from otgm.plan.bundles import bundled
+from otgm.plan.experiments import EXPERIMENTS
+from otgm.plan.selection import asked_recipes, method_names, selected_methods
+from otgm.store.cells import Cell
+from otgm.store.code import Code
+from otgm.store.ledger import Ledger, Recipe
 from otgm.store.runs import Runs
+from otgm.store.standing import FORMAT_1_REMARK, judged, without_conflicts
 from otgm.store.steps import Step
 
 
 class Plan:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self._steps = Steps(config)
-        cells = [*matching_cells(self._steps, config.select.methods), *clustering_cells(self._steps)]
-        if not cells:
+    """Making one reads the config's code, but no data and no run. `forced` says which jobs to run afresh."""
+
+    def __init__(self, config: Config, forced: Callable[[str], bool] = lambda job: False) -> None:
+        self.config, self.forced = config, forced
+        self.code, self.ledger, self.methods = Code(), Ledger(config.out), selected_methods(config)
+        asked = asked_recipes(config, self.methods, self.code)
+        if not asked:
             raise OtgmError(
                 "The chosen data sets, methods and experiments have nothing in common. ari and gwdr need a "
-                "matrix and a clustering method; the others need a keypoint set and a matching method."
+                "matrix and a clustering method, transfer needs two keypoint sets, and the others need a "
+                "keypoint set and a matching method."
             )
-        if_finished = list(matching_cells(self._steps, config.select.finished_methods))
-        self.runs = Runs(self._steps.by_folder.values())
-        finished = [
-            cell for cell in if_finished if all(self.runs.digest(step.folder) for step in cell[1].values())
-        ]
-        self.report = self.runs.steps[config.out] = self._report_step(finished + cells)
-        self.jobs = self._steps.jobs_for(self._unfinished(self.report))
-        if self.jobs or not self.runs.digest(config.out):
-            self.jobs.append(Job("report", "all", [self.report]))
-        self._job_of = {step.folder: job.id for job in self.jobs for step in job.steps}
+        self.recipes: list[Recipe] = []
+        self.adoptions: dict[str, str] = {}
+        for recipe in asked:
+            if (old := adopted(recipe, self.ledger)) and not any(forced(step.job) for step in recipe.steps):
+                self.adoptions[recipe.cell.key] = recipe.main_step.code or ""
+                recipe = replace(old, cell=replace(old.cell, remark=FORMAT_1_REMARK))
+            self.recipes.append(recipe)
+        self.jobs = bundled(self.recipes)
 
-    def _report_step(self, cells: list[Cell]) -> Step:
-        described = []
-        inputs: dict[str, Path] = {}
-        for details, roles in cells:
-            folders = {role: f"runs/{step.stage}/{step.folder.name}" for role, step in roles.items()}
-            described.append(details | {"folders": folders})
-            inputs |= {folders[role]: step.folder for role, step in roles.items()}
-        options = {"preset": self.config.preset, "cells": described}
-        return Step("report", self.config.out, options, inputs, {"subject": "report"}, code_hashes("report"))
+    @cached_property
+    def earlier(self) -> list[Recipe]:
+        """The stored cells that this call doesn't plan."""
+        return self.ledger.recipes(without={recipe.cell.key for recipe in self.recipes})
 
-    def _unfinished(self, step: Step) -> set[Path]:
-        folders = {folder for folder in step.inputs.values() if not self.runs.digest(folder)}
-        return folders.union(*(self._unfinished(self.runs.steps[folder]) for folder in folders))
-
-    def waits_for(self, job_id: str) -> list[str]:
-        """The pending jobs that make this job's inputs."""
-        inputs = (
-            folder
-            for job in self.jobs
-            if job.id == job_id
-            for step in job.steps
-            for folder in step.inputs.values()
+    @cached_property
+    def runs(self) -> Runs:
+        steps = [step for steps in self.jobs.values() for step in steps]
+        stored = sorted(
+            [*self.earlier, *(r for r in self.recipes if r.of_format_1)], key=lambda r: r.planned_at
         )
-        needed = {self._job_of[folder] for folder in inputs if folder in self._job_of}
-        return sorted(needed - {job_id})
+        distrusted = {step.folder for step in steps if self.forced(step.job)}
+        return Runs(self.config.out, steps, (step for each in stored for step in each.steps), distrusted)
 
-    def save(self, path: Path) -> None:
-        """For the jobs to read, so that they run what was planned, wherever and whenever they start."""
-        numbers = {folder: number for number, folder in enumerate(self.runs.steps)}
-        jobs = {job.id: [numbers[step.folder] for step in job.steps] for job in self.jobs}
-        write_json(path, {"steps": [vars(step) for step in self.runs.steps.values()], "jobs": jobs})
+    @cached_property
+    def unfinished(self) -> list[Step]:
+        return [step for steps in self.jobs.values() for step in steps if self.runs.flaw(step.folder)]
 
-    @property
-    def uses_gpu(self) -> bool:
-        return self.config.device == "cuda" or (
-            self.config.device == "auto" and bool(shutil.which("nvidia-smi"))
+    def own_recipes(self, job_failures: dict[str, str] | None = None) -> list[Recipe]:
+        """This call's cells, each with its problem if it has no result."""
+        recipes = []
+        for recipe in self.recipes:
+            problems = (self.runs.problem(folder, job_failures) for folder in recipe.cell.folders.values())
+            recipes.append(
+                replace(recipe, cell=replace(recipe.cell, problem=next(filter(None, problems), None)))
+            )
+        return recipes
+
+    @cached_property
+    def _earlier_cells_today(self) -> dict[object, Recipe]:
+        """What this call's config would make of the earlier rows, had it selected them."""
+        cells = [recipe.cell for recipe in self.earlier]
+        datasets = {name for cell in cells for name in (cell.dataset, cell.trained_on, cell.tested_on)}
+        select = Selection(
+            datasets=[name for name in self.config.datasets if name in datasets],
+            experiments=list({cell.experiment for cell in cells} & EXPERIMENTS.keys()),
         )
+        config = self.config.model_copy(update={"select": select, "seeds": [0]})
+        rows: dict[object, Recipe] = {}
+        for method in {cell.method for cell in cells} & set(method_names(config)):
+            with suppress(OtgmError):  # an unselected method's file or options are not this call's concern
+                rows |= {recipe.cell.row: recipe for recipe in asked_recipes(config, [method], self.code)}
+        return rows
 
-    def announcement(self) -> str:
-        runs = sum(step.stage == "train" for job in self.jobs for step in job.steps)
-        cells = len(self.report.options["cells"])
-        text = f"otgm: preset {self.config.preset}, {cells} cells; "
-        text += f"{len(self.jobs)} jobs to do, with {runs} training runs."
-        if runs and self.config.backbone.finetune and not self.uses_gpu:
-            text += "\notgm: warning: no GPU on this machine. Fine-tuning on a CPU can take days."
-        return text
+    @cached_property
+    def earlier_recipes(self) -> list[Recipe]:
+        """The earlier cells as they stand today."""
+        recipes = []
+        for recipe in self.earlier:
+            cell, today = judged(recipe, self.runs, self.code), self._earlier_cells_today.get(recipe.cell.row)
+            if cell.problem is None and today and (differences := recipe.differences(today)):
+                cell = replace(cell, remark=f"from an earlier call, with other settings ({differences})")
+            recipes.append(replace(recipe, cell=cell))
+        return recipes
+
+    def folder_cells(self, own: list[Recipe]) -> list[Cell]:
+        """Every cell of the results folder. One that the last report had keeps its place."""
+        cells = without_conflicts([*own, *self.earlier_recipes], self.runs, fixed=len(own))
+        listed = self.ledger.manifest.cells if self.ledger.manifest else []
+        places = {cell.key: place for place, cell in enumerate(listed)}
+        return sorted(cells, key=lambda cell: places.get(cell.key, len(places)))

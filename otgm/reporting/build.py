@@ -1,74 +1,54 @@
-"""From the runs of a results folder to its tables, figures and page."""
+"""From the cells of a results folder to its result files, tables, figures and page."""
 
-from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-import matplotlib
-import pandas as pd
-
-from otgm.errors import OtgmError
 from otgm.evaluation.long_form import clustering_csv, clustering_scores, matching_csv
-from otgm.evaluation.results import Result, load_results
-from otgm.reporting.exhibits.accuracy_tables import accuracy_tables
-from otgm.reporting.exhibits.clustering_tables import clustering_exhibits
-from otgm.reporting.exhibits.diagnostics import diagnostic_exhibits
-from otgm.reporting.exhibits.running_time import running_time_tables
-from otgm.reporting.exhibits.sweeps import ablation_tables, beta_tables, noise_exhibits
+from otgm.evaluation.notes import method_note
+from otgm.evaluation.results import results_of
 from otgm.reporting.exhibits.table import Table
-from otgm.reporting.rendering.formats import FORMATS
+from otgm.reporting.rendering.formats import FORMATS, as_markdown
 from otgm.reporting.rendering.page import render_page
-from otgm.reporting.rendering.pictures import STYLE, Picture
-from otgm.store.cells import MANIFEST, Cell, Manifest, grouped
-from otgm.store.files import replacing
+from otgm.reporting.rendering.pictures import Picture
+from otgm.reporting.sections import sections
+from otgm.store.cells import Cell, Printout
+
+_HEADLINE_ROWS = 16
 
 
-def _sections(
-    out: Path, cells: list[Cell], results: list[Result], clustering: pd.DataFrame
-) -> dict[str, list[Table | Picture]]:
-    experiments = defaultdict(list, grouped(results, lambda result: result.cell.experiment))
-    with matplotlib.rc_context(STYLE):
-        return {
-            "Accuracy": [*accuracy_tables(experiments["accuracy"])],
-            "Noisy annotations": [*noise_exhibits(experiments["noise"])],
-            "Distillation and ablations": [
-                *beta_tables(experiments["beta"]),
-                *ablation_tables(experiments["ablation"]),
-            ],
-            "Diagnostics": [*diagnostic_exhibits(out, experiments["noise"])],
-            "Running time": [*running_time_tables(out, experiments["accuracy"])],
-            "Clustering": [*clustering_exhibits(out, cells, clustering)],
+class Report:
+    def __init__(self, out: Path, cells: list[Cell]) -> None:
+        self.out, self.cells = out, cells
+        self.results, self.clustering = results_of(out, cells), clustering_scores(out, cells)
+        self.sections = sections(out, cells, self.results, self.clustering)
+        exhibits = [exhibit for section in self.sections.values() for exhibit in section]
+        self.tables = [exhibit for exhibit in exhibits if isinstance(exhibit, Table)]
+        self.pictures = [exhibit for exhibit in exhibits if isinstance(exhibit, Picture)]
+
+    def files(self, preset: str) -> dict[str, bytes]:
+        """By their paths in the results folder."""
+        texts = {
+            "matching.csv": matching_csv(self.results),
+            "clustering.csv": clustering_csv(self.clustering),
         }
+        texts |= {
+            f"tables/{t.name}.{suffix}": write(t) for t in self.tables for suffix, write in FORMATS.items()
+        }
+        texts["report.html"] = render_page(self.out, preset, self.cells, self.results, self.sections)
+        files = {name: text.encode() for name, text in texts.items()}
+        return files | {f"figures/{picture.name}.png": picture.png for picture in self.pictures}
 
+    def _headline(self) -> str:
+        """The first table with figures, cut down to fit a terminal."""
+        table = next((table for table in self.tables if table.has_figures), self.tables[0])
+        left_out = max(0, len(table.rows) - _HEADLINE_ROWS)
+        shown = {label for row in table.rows for label in row.labels}
+        notes = [
+            f"{left_out} more rows are in tables/{table.name}.md." * bool(left_out),
+            method_note(cell for cell in self.cells if cell.label in shown),
+        ]
+        return as_markdown(replace(table, rows=table.rows[:_HEADLINE_ROWS], published=[], notes=notes))
 
-def _remove_stale(out: Path, current: list[str]) -> None:
-    """Remove the tables and figures that the last report wrote and this one doesn't, and nobody else's."""
-    try:
-        stale = set(Manifest.load(out).files) - set(current)
-    except OtgmError:
-        return
-    for path in [*out.glob("tables/*"), *out.glob("figures/*")]:
-        if path.relative_to(out).as_posix() in stale:
-            path.unlink()
-
-
-def write_report(out: Path, preset: str, cells: list[Cell]) -> dict[str, list[str]]:
-    """Everything is made before anything is written, so a failure leaves the last report whole."""
-    results, clustering = load_results(out, cells), clustering_scores(out, cells)
-    sections = _sections(out, cells, results, clustering)
-    exhibits = [exhibit for section in sections.values() for exhibit in section]
-    tables = [exhibit for exhibit in exhibits if isinstance(exhibit, Table)]
-
-    texts = {"matching.csv": matching_csv(results), "clustering.csv": clustering_csv(clustering)}
-    texts |= {f"tables/{t.name}.{suffix}": write(t) for t in tables for suffix, write in FORMATS.items()}
-    texts["report.html"] = render_page(out, preset, cells, results, sections)
-    files = {name: text.encode() for name, text in texts.items()}
-    files |= {
-        f"figures/{picture.name}.png": picture.png for picture in exhibits if isinstance(picture, Picture)
-    }
-
-    _remove_stale(out, list(files))
-    Manifest(preset, cells, list(files)).save(out)
-    for name, content in files.items():
-        with replacing(out / name) as partial:
-            partial.write_bytes(content)
-    return {"files": [*files, MANIFEST], "tables": [f"tables/{t.name}.md" for t in tables if t.printed]}
+    def printout(self) -> Printout:
+        tables = "\n".join(as_markdown(table) for table in self.tables if table.printed)
+        return Printout(tables=tables, headline=self._headline())

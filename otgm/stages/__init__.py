@@ -1,1 +1,1 @@
-"""What the workflow's rules call: one module a stage, each with a `run(step)`."""
+"""What the workflow's rules call. `job` runs a bundle of steps; a stage is a module with `run(work)`."""

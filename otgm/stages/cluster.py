@@ -21,24 +21,25 @@ from otgm.gwdr.cluster_scores import cluster_scores, prototype_scores
 from otgm.gwdr.compared_methods import CLUSTERINGS, REDUCTIONS, Study
 from otgm.gwdr.fitting import require_plan_size
 from otgm.store.files import FORMAT_VERSION, file_hash, write_text
-from otgm.store.steps import Step
+from otgm.store.specs import ClusterFacts, ClusterSpec
+from otgm.store.steps import Work
 
 Outcome = tuple[str, int, np.ndarray, dict[str, float]]  # affinity, n, labels, scores
 
 
-def run(step: Step) -> dict:
-    path = step.inputs["matrix"] / "matrix.npz"
+def run(work: Work[ClusterSpec]) -> ClusterFacts:
+    path = work.inputs["matrix"] / "matrix.npz"
     matrix, study = _open(path, file_hash(path))
-    outcomes = {"ari": _cluster, "gwdr": _reduce}[step.options["experiment"]](step, matrix, study)
+    outcomes = {"ari": _cluster, "gwdr": _reduce}[work.spec.experiment](work, matrix, study)
     lines = [
         f"{affinity},{n},{metric},{100 * value:.4f}\n"
         for affinity, n, _, scores in outcomes
         for metric, value in scores.items()
     ]
-    write_text(step.folder / "scores.csv", "affinity,n,metric,value\n" + "".join(lines))
+    write_text(work.folder / "scores.csv", "affinity,n,metric,value\n" + "".join(lines))
     assignments: dict[str, Any] = {f"{affinity}_{n}": labels for affinity, n, labels, _ in outcomes}
-    np.savez_compressed(step.folder / "labels.npz", format=FORMAT_VERSION, **assignments)
-    return {"clusters_used": {name: len(np.unique(labels)) for name, labels in assignments.items()}}
+    np.savez_compressed(work.folder / "labels.npz", format=FORMAT_VERSION, **assignments)
+    return ClusterFacts(clusters_used={name: len(np.unique(labels)) for name, labels in assignments.items()})
 
 
 @lru_cache(maxsize=1)
@@ -48,28 +49,28 @@ def _open(path: Path, _content_hash: str) -> tuple[Matrix, Study]:
     return matrix, Study(matrix.data)
 
 
-def _cluster(step: Step, matrix: Matrix, study: Study) -> list[Outcome]:
-    n = step.options.get("clusters") or matrix.classes
+def _cluster(work: Work[ClusterSpec], matrix: Matrix, study: Study) -> list[Outcome]:
+    n = work.spec.clusters or matrix.classes
     if not n:
         raise OtgmError("A matrix without labels needs the number of clusters: add `clusters` to its config.")
     require_plan_size(len(study.data), n)
-    methods = CLUSTERINGS[step.options["method"]]
-    found = {affinity: method(study, n, step.options["seed"]) for affinity, method in methods.items()}
+    methods = CLUSTERINGS[work.spec.method]
+    found = {affinity: method(study, n, work.spec.seed) for affinity, method in methods.items()}
     return [
         (affinity, n, labels, cluster_scores(study.components, labels, matrix.labels))
         for affinity, labels in found.items()
     ]
 
 
-def _reduce(step: Step, matrix: Matrix, study: Study) -> list[Outcome]:
-    method, points = step.options["method"], len(study.data)
-    require_plan_size(points, min(step.options["prototypes"]))
-    sizes = [n for n in step.options["prototypes"] if n <= points]
+def _reduce(work: Work[ClusterSpec], matrix: Matrix, study: Study) -> list[Outcome]:
+    method, points = work.spec.method, len(study.data)
+    require_plan_size(points, min(work.spec.prototypes))
+    sizes = [n for n in work.spec.prototypes if n <= points]
     require_plan_size(points, max(sizes))
     outcomes: list[Outcome] = []
     drawings: dict[str, Any] = {}
     for n in tqdm(sizes, desc=method, mininterval=5, delay=5):
-        labels, positions = REDUCTIONS[method](study, n, step.options["seed"])
+        labels, positions = REDUCTIONS[method](study, n, work.spec.seed)
         if matrix.labels is None:
             scores = cluster_scores(study.components, labels, None)
         else:
@@ -78,7 +79,7 @@ def _reduce(step: Step, matrix: Matrix, study: Study) -> list[Outcome]:
         if method == "gwdr":
             drawings |= {f"{name}_{n}": array for name, array in _describe(matrix, labels, positions).items()}
     if drawings:
-        np.savez_compressed(step.folder / "prototypes.npz", format=FORMAT_VERSION, sizes=sizes, **drawings)
+        np.savez_compressed(work.folder / "prototypes.npz", format=FORMAT_VERSION, sizes=sizes, **drawings)
     return outcomes
 
 

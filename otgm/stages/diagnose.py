@@ -9,7 +9,8 @@ from otgm.api import Matcher
 from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_batches
 from otgm.data.prepared import FrozenPairs
 from otgm.stages.models import image_store, new_matcher, noisy_training_set, trained_matcher
-from otgm.store.steps import Step
+from otgm.store.specs import DiagnoseSpec, Facts
+from otgm.store.steps import Work
 
 TRAINING_PAIRS = 200
 
@@ -27,15 +28,15 @@ def _first_wasserstein(matcher: Matcher, pairs: FrozenPairs, store: ImageStore) 
 
 
 @torch.no_grad()
-def run(step: Step) -> None:
-    store, training = image_store(step), noisy_training_set(step)
-    displaced = np.load(step.inputs["noise"] / "mask.npy")
+def run(work: Work[DiagnoseSpec]) -> Facts:
+    store, training = image_store(work), noisy_training_set(work)
+    displaced = np.load(work.inputs["noise"] / "mask.npy")
     matchers = {
-        "before": new_matcher(step.options, step.context, store),
-        "after": trained_matcher(step, store),
+        "before": new_matcher(work.spec, work.context, store),
+        "after": trained_matcher(work, store),
     }
-    size = step.options["training"]["batch"]
-    batches = TrainingBatches(training, store, size, step.options["seed"])
+    size = work.spec.training.batch
+    batches = TrainingBatches(training, store, size, work.spec.seed)
     columns: dict[str, list[np.ndarray]] = {"noisy": [], "before": [], "after": []}
     for number in range(max(1, TRAINING_PAIRS // size)):
         batch, targets = batches.draw(number, 1.0)
@@ -48,9 +49,10 @@ def run(step: Step) -> None:
             )
     arrays = {name: np.concatenate(parts) for name, parts in columns.items()}
     arrays["w1"] = np.array(
-        _first_wasserstein(matchers["after"], FrozenPairs.load(step.inputs["prepare"] / "test.npz"), store)
+        _first_wasserstein(matchers["after"], FrozenPairs.load(work.inputs["prepare"] / "test.npz"), store)
     )
     matchers["before"].prepare(annotations(training, store))
     if (trust := matchers["before"].trust) is not None:
         arrays |= {"trust": trust.cpu().numpy(), "displaced": displaced}
-    np.savez(step.folder / "diagnosis.npz", allow_pickle=False, **arrays)
+    np.savez(work.folder / "diagnosis.npz", allow_pickle=False, **arrays)
+    return Facts(device=str(store.device))

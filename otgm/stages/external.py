@@ -1,17 +1,14 @@
 """Matchings made by other code, stored as if a method of the suite had predicted them."""
 
-from pathlib import Path
-
 import numpy as np
 
 from otgm.data.exchange import read_matchings
-from otgm.store.files import replacing
-from otgm.store.steps import Step
+from otgm.store.specs import ExternalSpec, Facts
+from otgm.store.steps import Work
 
 
-def run(step: Step) -> None:
-    source = Path(step.context["source"])
-    step.watched.append(source)
-    matching = read_matchings(source, step.inputs["prepare"])
-    with replacing(step.folder / "matching.npy") as path:
-        np.save(path, matching)
+def run(work: Work[ExternalSpec]) -> Facts:
+    assert work.context.matchings
+    work.watch(work.context.matchings)
+    np.save(work.folder / "matching.npy", read_matchings(work.context.matchings, work.inputs["prepare"]))
+    return Facts()

@@ -7,28 +7,33 @@ import torch
 from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 from tqdm import tqdm
 
+from otgm.data.row_hashes import rows_hash
 from otgm.nn.backbones import load_backbone, standardise
 from otgm.nn.device import choose_device
-from otgm.store.steps import Step
+from otgm.store.files import read_json, value_hash
+from otgm.store.specs import Facts, FeaturesSpec
+from otgm.store.steps import Work
 
 CROPS_AT_ONCE = 8
 
 
 @torch.inference_mode()
-def run(step: Step) -> dict[str, str]:
-    device = choose_device(step.context["device"])
-    if weights := step.context["weights"]:
-        step.watched.append(Path(weights))
-    backbone = load_backbone(step.options["backbone"], weights).to(device).eval()
-    crops = np.load(step.inputs["prepare"] / "crops.npy", mmap_mode="r")
-    for start in tqdm(range(0, len(crops), CROPS_AT_ONCE), step.folder.name, unit="batch", mininterval=10):
+def run(work: Work[FeaturesSpec]) -> Facts:
+    device, weights = choose_device(work.context.device), work.context.weights
+    backbone = (
+        load_backbone(work.spec.backbone, weights and str(weights), work.spec.resolution).to(device).eval()
+    )
+    crops = np.load(work.inputs["crops"] / "crops.npy", mmap_mode="r")
+    for start in tqdm(range(0, len(crops), CROPS_AT_ONCE), work.folder.name, unit="batch", mininterval=2):
         maps = backbone(standardise(crops[start : start + CROPS_AT_ONCE]).to(device))
         parts = {f"level-{number}": level for number, level in enumerate(maps.levels)} | {
             "pooled": maps.pooled
         }
         for name, part in parts.items():
-            _append(step.folder / f"{name}.npy", part.half().cpu().numpy(), start, len(crops))
-    return {"device": str(device)}
+            _append(work.folder / f"{name}.npy", part.half().cpu().numpy(), start, len(crops))
+    trained = read_json(work.inputs["crops"] / "summary.json")["objects"]["train"]
+    hashes = [rows_hash(np.load(path, mmap_mode="r")[:trained]) for path in sorted(work.folder.glob("*.npy"))]
+    return Facts(device=str(device), parts={"training": value_hash(hashes)})
 
 
 def _append(path: Path, rows: np.ndarray, start: int, total: int) -> None:

@@ -1,18 +1,19 @@
 """Find, unpack or download a data set. `location.json` says where its folder lies."""
 
 from importlib import import_module
-from pathlib import Path
 
-from otgm.datasets.catalogue import loader_of
 from otgm.datasets.download import obtain
 from otgm.store.files import write_json
-from otgm.store.steps import Step
+from otgm.store.specs import Facts, FetchSpec
+from otgm.store.steps import Work
 
 
-def run(step: Step) -> None:
-    context = step.context
-    data_dir, spare_dir = (Path(context[key]).absolute() for key in ("data_dir", "spare_dir"))
-    source = import_module(loader_of(step.options["dataset"])).SOURCE
-    folder = obtain(source, data_dir, spare_dir, context["download"], context["mirrors"])
-    step.watched.append(folder)
-    write_json(step.folder / "location.json", {"folder": str(folder)})
+def run(work: Work[FetchSpec]) -> Facts:
+    context = work.context
+    assert context.loader and context.data_dir and context.spare_dir
+    source = import_module(context.loader).SOURCE
+    mirrors = None if context.mirrors is None else list(context.mirrors)
+    folder = obtain(source, context.data_dir, context.spare_dir, context.download, mirrors)
+    work.watch(folder)
+    write_json(work.folder / "location.json", {"folder": str(folder)})
+    return Facts()

@@ -4,14 +4,13 @@ import numpy as np
 
 from otgm.data.corruption import corrupt
 from otgm.data.prepared import TrainingSet
-from otgm.store.files import replacing
-from otgm.store.steps import Step
+from otgm.store.specs import NoiseFacts, NoiseSpec
+from otgm.store.steps import Work
 
 
-def run(step: Step) -> dict:
-    training = TrainingSet.load(step.inputs["prepare"] / "train.npz")
-    points, mask = corrupt(training, step.options["kind"], step.options["rate"], step.options["seed"])
-    for name, array in ("points.npy", points), ("mask.npy", mask):
-        with replacing(step.folder / name) as path:
-            np.save(path, array)
-    return {"changed": int(mask.sum()), "keypoints": len(mask)}
+def run(work: Work[NoiseSpec]) -> NoiseFacts:
+    training = TrainingSet.load(work.inputs["prepare"] / "train.npz")
+    points, mask = corrupt(training, work.spec.kind, work.spec.rate, work.spec.seed)
+    np.save(work.folder / "points.npy", points)
+    np.save(work.folder / "mask.npy", mask)
+    return NoiseFacts(changed=int(mask.sum()), keypoints=len(mask))

@@ -1,26 +1,37 @@
 """Match the frozen pairs. The file that this stage reads holds points, and no label."""
 
 import time
-from typing import Any
 
 import numpy as np
 import torch
 
+from otgm.api import Matcher, PairBatch
 from otgm.data.batches import frozen_batches
 from otgm.data.prepared import FrozenPairs
 from otgm.methods.plugin import checked_prediction
+from otgm.methods.rejection import Rejection, checked_scores, decode
 from otgm.stages.models import image_store, trained_matcher
-from otgm.store.steps import Step
+from otgm.stages.reject import stored_rejection
+from otgm.store.specs import PredictFacts, PredictSpec
+from otgm.store.steps import Work
+
+
+def partners(matcher: Matcher, batch: PairBatch, rejection: Rejection | None) -> torch.Tensor:
+    if rejection is None:
+        return checked_prediction(matcher, batch).cpu()
+    return decode(checked_scores(matcher, batch), batch, rejection.threshold).cpu()
 
 
 @torch.no_grad()
-def run(step: Step) -> dict[str, Any]:
-    store = image_store(step)
-    matcher = trained_matcher(step, store)
-    pairs = FrozenPairs.load(step.inputs["prepare"] / "test.npz")
-    checked_prediction(matcher, next(frozen_batches(pairs, store)))  # so that the timing holds no compilation
+def run(work: Work[PredictSpec]) -> PredictFacts:
+    store, rejection = image_store(work), stored_rejection(work.inputs.get("reject"))
+    matcher = trained_matcher(work, store)
+    pairs = FrozenPairs.load(work.inputs["prepare"] / "test.npz")
+    partners(
+        matcher, next(frozen_batches(pairs, store)), rejection
+    )  # so that the timing holds no compilation
     started = time.perf_counter()
-    matching = torch.cat([checked_prediction(matcher, batch).cpu() for batch in frozen_batches(pairs, store)])
+    matching = torch.cat([partners(matcher, batch, rejection) for batch in frozen_batches(pairs, store)])
     seconds = time.perf_counter() - started
-    np.save(step.folder / "matching.npy", matching.numpy().astype(np.int16))
-    return {"pairs_per_second": len(pairs.source) / seconds, "device": str(store.device)}
+    np.save(work.folder / "matching.npy", matching.numpy().astype(np.int16))
+    return PredictFacts(pairs_per_second=len(pairs.source) / seconds, device=str(store.device))

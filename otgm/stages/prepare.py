@@ -3,32 +3,37 @@
 from importlib import import_module
 from pathlib import Path
 
-from otgm.data.collection import PROTOCOLS, Collection, Protocol
+import numpy as np
+
+from otgm.data.collection import PROTOCOLS
 from otgm.data.freeze import freeze
-from otgm.datasets.catalogue import loader_of
+from otgm.data.row_hashes import rows_hash
+from otgm.data.whole import Whole
 from otgm.datasets.raw import Raw
 from otgm.errors import OtgmError
-from otgm.store.files import read_json
-from otgm.store.steps import Step
+from otgm.stages.raw_data import raw_path
+from otgm.store.files import file_hash, value_hash
+from otgm.store.specs import PrepareFacts, PrepareSpec
+from otgm.store.steps import Work
 
 
-def run(step: Step) -> dict:
-    options = step.options
-    protocol = PROTOCOLS[options["protocol"]]
-    collection = _load(step, protocol)
-    if options["test_pairs"] is not None:
-        collection.test_pairs = options["test_pairs"]
-    summary = freeze(options["dataset"], collection, protocol, options["validation_fold"], step.folder)
-    return {key: summary[key] for key in ("objects", "train_pairs", "test_pairs", "dropped", "pairs_hash")}
+def _parts(folder: Path, training_objects: int) -> dict[str, str]:
+    """Training objects come first, so a corrected test annotation or image leaves `training` as it is."""
+    annotations = file_hash(folder / "train.npz")
+    if not (folder / "crops.npy").exists():
+        return {"training": value_hash(annotations)}
+    crops = np.load(folder / "crops.npy", mmap_mode="r")
+    trained, tested = rows_hash(crops[:training_objects]), rows_hash(crops[training_objects:])
+    return {"training": value_hash([annotations, trained]), "crops": value_hash([trained, tested])}
 
 
-def _load(step: Step, protocol: Protocol) -> Collection:
-    kind, path = step.options["kind"], Path(step.context["table"] or "").absolute()
-    if "fetch" in step.inputs:
-        step.watched.append(path := Path(read_json(step.inputs["fetch"] / "location.json")["folder"]))
-    collection = import_module(loader_of(kind)).load(
-        Raw(path, protocol, step.options["layout"], step.watched.append)
-    )
-    if not collection.objects and "fetch" in step.inputs:
-        raise OtgmError(f"{path} holds no usable annotated images in the published layout of {kind}.")
-    return collection
+def run(work: Work[PrepareSpec]) -> PrepareFacts:
+    spec, path, protocol = work.spec, raw_path(work), PROTOCOLS[work.spec.protocol]
+    collection = import_module(str(work.context.loader)).load(Raw(path, protocol, spec.layout, work.watch))
+    if not collection.objects and "fetch" in work.inputs:
+        raise OtgmError(f"{path} holds no usable annotated images in the published layout of {spec.kind}.")
+    if spec.test_pairs is not None:
+        collection.test_pairs = spec.test_pairs
+    whole = Whole(spec.outliers, spec.missing) if spec.whole else None
+    summary = freeze(spec.dataset, collection, protocol, spec.validation_fold, work.folder, whole)
+    return PrepareFacts(**summary, parts=_parts(work.folder, summary["objects"]["train"]))

@@ -10,6 +10,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from otgm.store.records import Provenance
 from otgm.store.shipped import BUNDLE
 
 LIBRARIES = ("otgm", "torch", "transformers", "numpy", "scipy", "numba", "scikit-learn", "pot", "snakemake")
@@ -29,7 +30,9 @@ def _installation() -> dict[str, Any]:
     }
 
 
-def provenance() -> dict[str, Any]:
+def provenance() -> Provenance:
     """Versions, commit and hardware, and the most memory that this job has held so far."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {**_installation(), "peak_memory_mb": round(peak / (2**20 if sys.platform == "darwin" else 2**10))}
+    return Provenance(
+        **_installation(), peak_memory_mb=round(peak / (2**20 if sys.platform == "darwin" else 2**10))
+    )

@@ -1,56 +1,58 @@
-"""What a Snakemake job runs: `python -m otgm.stages.runner PLAN JOB`.
-
-A step that fails leaves a `problem.txt` and the job goes on, so that the rest of the workflow finishes and
-the tables can say what was not run. The workflow's exit status comes from the report.
-"""
+"""Run steps in this process. One that fails leaves a `problem.txt`, and the others go on."""
 
 import importlib
 import shutil
 import sys
 import time
-import traceback
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock
 
 from otgm.errors import OtgmError
+from otgm.stages.failures import TRACEBACK, explained
+from otgm.stages.late_imports import noting_imports
 from otgm.stages.provenance import provenance
-from otgm.store.code import code_hashes
-from otgm.store.files import FORMAT_VERSION, read_json, write_json, write_text
-from otgm.store.runs import PROBLEM, RECORD, Runs, describe_file, fingerprint
-from otgm.store.steps import Step, steps_from_json
+from otgm.store.code import Code
+from otgm.store.files import write_text
+from otgm.store.locks import locked
+from otgm.store.records import RECORD_FORMAT, FileState, Record
+from otgm.store.runs import PROBLEM, STARTED, Runs
+from otgm.store.steps import Step, Work
 
-STARTED = ".started"
-TRACEBACK = "error.log"
+DONE, FAILED = "done: ", "failed: "
+_TRIES = 3  # a raw file that is saved while it is read is read again
 
 
-def _perform(step: Step, basis: str) -> None:
+def _perform(step: Step, runs: Runs, call: str) -> None:
     """Run the stage and record the result."""
-    if step.code != code_hashes(step.stage, step.context.get("source")):
+    code, folder, basis = Code(), runs.out / step.folder, runs.basis(step)
+    if step.code != code.key(step.stage, step.context):
         raise OtgmError("Its code was edited while the workflow ran. Run it again.")
+    work = Work(
+        step.spec, folder, {role: runs.out / path for role, path in step.inputs.items()}, step.context
+    )
     stage = importlib.import_module(f"otgm.stages.{step.stage}")
     started = time.perf_counter()
-    facts = stage.run(step) or {}
+    with noting_imports(step.context.source) as imported:
+        facts = stage.run(work)
     seconds = time.perf_counter() - started
-    names = facts.pop("files", None) or [path.name for path in step.folder.glob("[!.]*")]
-    record = {
-        "format": FORMAT_VERSION,
-        "stage": step.stage,
-        "options": step.options,
-        "context": step.context,
-        "code": step.code,
-        "basis": basis,
-        "watched": {str(path): fingerprint(path) for path in step.watched},
-        "files": {name: describe_file(step.folder / name) for name in sorted(names)},
-        "facts": facts,
-        "seconds": seconds,
-        "device": facts.pop("device", "cpu"),
-        **provenance(),
-    }
-    write_json(step.folder / RECORD, record)
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    Record(
+        format=RECORD_FORMAT,
+        stage=step.stage,
+        options=step.spec.model_dump(mode="json"),
+        context=step.context,
+        code=code.hashes(step.stage, step.context),
+        imported=imported,
+        basis=basis,
+        watched=work.watched,
+        files={path.relative_to(folder).as_posix(): FileState.of(path) for path in files},
+        parts=facts.parts,
+        facts=facts.model_dump(exclude={"parts", "device"}),
+        seconds=seconds,
+        device=facts.device,
+        call=call,
+        **dict(provenance()),
+    ).save(folder)
 
 
 def _clear(folder: Path, basis: str) -> None:
@@ -58,65 +60,40 @@ def _clear(folder: Path, basis: str) -> None:
     started = folder / STARTED
     if folder.exists() and not (started.exists() and started.read_text() == basis):
         shutil.rmtree(folder)
-    for leftover in [folder / PROBLEM, folder / TRACEBACK, *folder.glob(".partial-*")]:
+    for leftover in [folder / PROBLEM, folder / TRACEBACK, folder / "run.json", *folder.glob(".partial-*")]:
         leftover.unlink(missing_ok=True)
     write_text(started, basis)
 
 
-def _message(step: Step, error: BaseException) -> str:
-    subject = step.context["subject"]
-    if isinstance(error, OtgmError):
-        return f"{subject}: {error}"
-    if isinstance(error, OSError):
-        return f"{subject}: {error.strerror or error} ({error.filename or step.folder})."
-    write_text(step.folder / TRACEBACK, "".join(traceback.format_exception(error)))
-    summary = " ".join(f"{type(error).__name__}: {error}".split())[:300]
-    return f"{subject}: the {step.stage} stage raised {summary} (see runs/{step.stage}/*/{TRACEBACK})"
+def _is_finished(step: Step, runs: Runs, call: str, redo: bool) -> bool:
+    runs.forget(step.folder)
+    record = runs.finished(step.folder)
+    return record is not None and (not redo or record.call == call)
 
 
-def _run_step(step: Step, runs: Runs) -> None:
-    if not all(map(runs.digest, step.inputs.values())):
-        return  # what is stored here stays, and counts again once the input is back
-    step.folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(step.folder.with_name(f".{step.folder.name}.lock")):
-        runs.forget(step.folder)  # another call may have finished it meanwhile
-        if runs.digest(step.folder):
-            return
-        try:
-            basis = runs.basis(step)
-            _clear(step.folder, basis)
-            _perform(step, basis)
-            (step.folder / STARTED).unlink()
-            print(f"done: {step.stage} {step.folder.name}", flush=True)
-        except (Exception, SystemExit) as error:
-            print(f"failed: {step.stage} {step.folder.name}", flush=True)
-            write_text(step.folder / PROBLEM, _message(step, error))
+def run_step(step: Step, runs: Runs, call: str = "", redo: bool = False) -> None:
+    """`redo` repeats a finished step, unless this same call made it."""
+    if any(map(runs.flaw, step.inputs.values())) or _is_finished(step, runs, call, redo):
+        return  # what is stored here stays, and counts again once a missing input is back
+    folder = runs.out / step.folder
+    try:
+        with locked(folder, step.folder):
+            for _ in range(_TRIES):
+                if _is_finished(step, runs, call, redo):  # another call may have done it meanwhile
+                    break
+                _clear(folder, runs.basis(step))
+                _perform(step, runs, call)
+                (folder / STARTED).unlink()
+            if not _is_finished(step, runs, call, redo):
+                raise OtgmError(f"It was stale as soon as it was made, since {runs.flaw(step.folder)}.")
+        print(f"{DONE}{step.stage} {folder.name}", file=sys.stderr, flush=True)
+    except (Exception, SystemExit) as error:
+        print(f"{FAILED}{step.stage} {folder.name}", file=sys.stderr, flush=True)
+        write_text(folder / PROBLEM, message := explained(error, step, folder))
+        print(message, flush=True)
         runs.forget(step.folder)
-
-
-def _run_report(step: Step, runs: Runs) -> None:
-    """The report lives in `out` itself, and is made whatever failed before it."""
-    cells: list[dict[str, Any]] = []
-    for cell in step.options["cells"]:
-        problems = (runs.problem(step.folder / folder) for folder in cell["folders"].values())
-        cells.append({**cell, "problem": next(filter(None, problems), None)})
-    (step.folder / RECORD).unlink(missing_ok=True)
-    _perform(replace(step, options={**step.options, "cells": cells}), runs.basis(step))
 
 
 def run_steps(steps: Iterable[Step], runs: Runs) -> None:
     for step in steps:
-        (_run_report if step.stage == "report" else _run_step)(step, runs)
-
-
-def main(plan_file: str, job: str) -> None:
-    plan = read_json(Path(plan_file))
-    steps = steps_from_json(plan["steps"])
-    try:
-        run_steps([steps[number] for number in plan["jobs"][job]], Runs(steps))
-    except (OtgmError, OSError) as error:
-        sys.exit(f"otgm: {error}")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        run_step(step, runs)

@@ -1,9 +1,12 @@
-"""The one trainer. It never opens a test file, and the last step's weights are the result."""
+"""Train a method. It never opens a test file, and the last step's weights are the result.
 
-import pickle
+`losses.csv` has the loss of each step, and its named terms. Where a validation fold is held out,
+`validation.csv` has the share of its keypoints that were matched rightly, at ten moments.
+"""
+
 import time
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -11,95 +14,98 @@ from safetensors.torch import save
 from tqdm import tqdm
 
 from otgm.api import Matcher
-from otgm.data.batches import TrainingBatches, annotations
-from otgm.errors import OtgmError
+from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_batches, without_outliers
+from otgm.data.prepared import FrozenPairs, write_csv
+from otgm.methods.plugin import checked_prediction
 from otgm.stages.models import WEIGHTS, image_store, new_matcher, noisy_training_set
-from otgm.store.files import FORMAT_VERSION, replacing, write_text
-from otgm.store.steps import Step
+from otgm.stages.trainer import Trainer
+from otgm.store.escaping import csv_text
+from otgm.store.files import FORMAT_VERSION
+from otgm.store.kept_source import keep_source
+from otgm.store.specs import TrainFacts, TrainSpec
+from otgm.store.steps import Work
+
+VALIDATIONS = 10
+VALIDATION_PAIRS = 128
 
 
-class Trainer:
-    """Adam on the method's loss. Batches, randomness and rates follow from the step's number, so a resumed
-    run needs nothing but the weights and Adam's moments to end as an unbroken one does."""
+def _validator(work: Work[TrainSpec], store: ImageStore) -> Callable[[Matcher], float]:
+    pairs, truth = (
+        FrozenPairs.load(work.inputs["validation"] / "test.npz"),
+        np.load(work.inputs["validation"] / "truth.npy"),
+    )
+    rows = np.unique(np.linspace(0, len(pairs.source) - 1, VALIDATION_PAIRS).astype(int))
 
-    def __init__(self, matcher: Matcher, batches: TrainingBatches, settings: dict[str, Any]) -> None:
-        self.matcher, self.batches, self.settings = matcher.train(), batches, settings
-        groups = matcher.parameter_groups(settings["learning_rate"], settings["backbone_rate"])
-        self.optimiser = torch.optim.Adam(groups, lr=settings["learning_rate"], fused=True)
-        self.rates = [group["lr"] for group in self.optimiser.param_groups]
-        self.losses: list[float] = []
-        self.seconds = 0.0
+    def chosen(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        return np.concatenate([values[offsets[row] : offsets[row + 1]] for row in rows])
 
-    def advance(self) -> None:
-        started, done, steps = time.perf_counter(), len(self.losses), self.settings["steps"]
-        halvings = sum(done >= round(share * steps) for share in self.settings["halve_at"])
-        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
-            group["lr"] = rate * 0.5**halvings
-        torch.manual_seed(int(np.random.SeedSequence([self.batches.seed, done]).generate_state(1)[0]))
-        loss = self.matcher.loss(*self.batches.draw(done, (done + 1) / steps))
-        if not torch.isfinite(loss):
-            raise OtgmError(f"The loss is {loss.item()} at step {done + 1}.")
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
-        with torch.no_grad():
-            self.matcher.after_step()
-        self.losses.append(loss.item())
-        self.seconds += time.perf_counter() - started
+    starts = [
+        np.array([0, *accumulate(np.diff(each)[rows])]) for each in (pairs.offsets, pairs.target_offsets)
+    ]
+    points = chosen(pairs.source_points, pairs.offsets), chosen(pairs.target_points, pairs.target_offsets)
+    sample = FrozenPairs(pairs.source[rows], pairs.target[rows], starts[0], *points, starts[1])
+    truth = chosen(truth, pairs.offsets)
 
-    def save(self, path: Path) -> None:
-        state = {"matcher": self.matcher.state_dict(), "optimiser": self.optimiser.state_dict()}
-        with replacing(path) as partial, partial.open("wb") as stream:
-            torch.save(
-                {"format": FORMAT_VERSION, "losses": self.losses, "seconds": self.seconds, **state}, stream
-            )
+    @torch.no_grad()
+    def percent_right(matcher: Matcher) -> float:
+        modes = [(module, module.training) for module in matcher.modules()]
+        matcher.eval()
+        found = torch.cat(
+            [checked_prediction(matcher, batch).cpu() for batch in frozen_batches(sample, store)]
+        )
+        for module, training in modes:
+            module.training = training
+        return 100 * float((found.numpy() == truth)[truth >= 0].mean())
 
-    def resume(self, path: Path) -> None:
-        try:
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
-            print(f"{path} is damaged, so training starts again.")
-            return
-        self.matcher.load_state_dict(state["matcher"])
-        self.optimiser.load_state_dict(state["optimiser"])
-        self.losses, self.seconds = state["losses"], state["seconds"]
-        print(f"Resuming after step {len(self.losses)}.")
+    return percent_right
 
 
-def _train(trainer: Trainer, step: Step) -> None:
-    checkpoint, steps = step.folder / "checkpoint.pt", trainer.settings["steps"]
+def _train(trainer: Trainer, work: Work[TrainSpec], store: ImageStore) -> None:
+    checkpoint, steps = work.folder / "checkpoint.pt", trainer.settings.steps
     if checkpoint.exists():
         trainer.resume(checkpoint)
+    validate = _validator(work, store) if "validation" in work.inputs else None
+    moments = {round(steps * (number + 1) / VALIDATIONS) for number in range(VALIDATIONS)}
     saved, done = time.monotonic(), len(trainer.losses)
-    for _ in tqdm(range(done, steps), step.folder.name, steps, initial=done, unit="step", mininterval=10):
+    name = work.folder.name.rpartition(".")[0]
+    for step in tqdm(range(done + 1, steps + 1), name, steps, initial=done, unit="step", mininterval=2):
         trainer.advance()
-        if time.monotonic() - saved >= step.context["checkpoint_seconds"]:
+        if validate and step in moments:
+            trainer.validation[step] = validate(trainer.matcher)
+        if time.monotonic() - saved >= work.context.checkpoint_seconds:
             trainer.save(checkpoint)
             saved = time.monotonic()
-    write_text(step.folder / "losses.csv", "".join(f"{line}\n" for line in ["loss", *trainer.losses]))
+    names = list(dict.fromkeys(name for terms in trainer.terms for name in terms))
+    rows = ([loss, *map(terms.get, names)] for loss, terms in zip(trainer.losses, trainer.terms, strict=True))
+    write_csv(work.folder / "losses.csv", ["loss", *map(csv_text, names)], rows)
+    if validate:
+        write_csv(work.folder / "validation.csv", ("step", "accuracy"), trainer.validation.items())
 
 
-def run(step: Step) -> dict[str, Any]:
-    store, settings = image_store(step), step.options["training"]
-    if step.options["finetune"] and step.context["weights"]:
-        step.watched.append(Path(step.context["weights"]))
-    matcher = new_matcher(step.options, step.context, store)
-    facts = {"parameters": 0, "steps": 0, "training_seconds": 0.0, "device": str(store.device)}
+def run(work: Work[TrainSpec]) -> TrainFacts:
+    spec, store = work.spec, image_store(work)
+    assert work.context.source
+    keep_source(work.context.source, work.folder)
+    matcher = new_matcher(spec, work.context, store)
+    facts = TrainFacts(device=str(store.device), learns_from_names=matcher.learns_from_names)
     if matcher.learns:
-        training, started = noisy_training_set(step), time.perf_counter()
+        whole = spec.whole and matcher.trains_on_unmatched
+        training, started = noisy_training_set(work), time.perf_counter()
+        training = training if whole else without_outliers(training)
         matcher.prepare(annotations(training, store))
         preparing = time.perf_counter() - started
         trainer = Trainer(
-            matcher, TrainingBatches(training, store, settings["batch"], step.options["seed"]), settings
+            matcher, TrainingBatches(training, store, spec.training.batch, spec.seed, whole), spec.training
         )
-        _train(trainer, step)
+        _train(trainer, work, store)
         learned = sum(parameter.numel() for parameter in matcher.parameters() if parameter.requires_grad)
-        facts |= {
+        costs = {
             "parameters": learned,
-            "steps": settings["steps"],
+            "steps": spec.training.steps,
             "training_seconds": preparing + trainer.seconds,
         }
+        facts = facts.model_copy(update=costs)
     weights = {name: value.cpu().contiguous().clone() for name, value in matcher.state_dict().items()}
-    (step.folder / WEIGHTS).write_bytes(save(weights, {"format": str(FORMAT_VERSION)}))
-    (step.folder / "checkpoint.pt").unlink(missing_ok=True)
+    (work.folder / WEIGHTS).write_bytes(save(weights, {"format": str(FORMAT_VERSION)}))
+    (work.folder / "checkpoint.pt").unlink(missing_ok=True)
     return facts

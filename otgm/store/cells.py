@@ -1,12 +1,17 @@
-"""What was planned: a cell for each experiment, data set, method, setting and seed, kept in `cells.json`."""
+"""A cell is one method, in one setting, on one data set, with one seed. `cells.json` lists them."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from pydantic import field_validator
+
 from otgm.errors import OtgmError
-from otgm.store.files import FORMAT_VERSION, read_json, write_json
+from otgm.store.files import read_json, value_hash, write_text
+from otgm.store.records import RECORD_FORMAT, FileState, NewerFormatError, refuse_newer
+from otgm.store.specs import Frozen, Training
+from otgm.store.wording import counted
 
 MANIFEST = "cells.json"
 CLUSTERING_EXPERIMENTS = ("ari", "gwdr")
@@ -30,22 +35,41 @@ class Cell:
     method: str
     seed: int
     folders: dict[str, str] = field(default_factory=dict)  # role -> path relative to the results folder
-    problem: str | None = None  # why it was not run; its folders may then be stale
+    problem: str | None = None  # why it has no current result
+    stale: bool = False  # it has a result, which `problem` says has been overtaken
+    remark: str = ""  # what a reader must know of a current result that an earlier call made
     variant: str = ""
     noise: float = 0.0
     noise_kind: str = ""
     beta: float | None = None
     backbone: str = ""
-    training: dict[str, Any] = field(default_factory=dict)
+    training: Training | None = None
     own: bool = False
-
-    @classmethod
-    def from_dict(cls, content: dict[str, Any]) -> Self:
-        return cls(**{each.name: content[each.name] for each in fields(cls) if each.name in content})
+    whole: bool = False  # scored on whole graphs, where points may have no partner
+    trained_on: str = ""  # in `transfer`, the two halves of `dataset`
+    tested_on: str = ""
 
     @property
     def label(self) -> str:
         return f"{self.method} ({self.variant})" if self.variant else self.method
+
+    @property
+    def row(self) -> tuple[str, str, str, float, float | None]:
+        """What the seeds of one table entry share. β counts only where it is swept."""
+        beta = self.beta if self.experiment == "beta" else None
+        return self.experiment, self.dataset, self.label, float(self.noise), beta
+
+    @property
+    def key(self) -> str:
+        """A later call that plans a cell of the same key replaces it."""
+        return value_hash([self.row, self.seed])
+
+    @property
+    def budget(self) -> str:
+        if not (training := self.training):
+            return ""
+        steps, pairs = counted(training.steps, "step"), counted(training.batch, "pair")
+        return f"{steps} of {pairs} at width {training.width}"
 
     @property
     def is_clustering(self) -> bool:
@@ -54,36 +78,65 @@ class Cell:
     @property
     def setting(self) -> str:
         """The noise rate and β in words, where the experiment sets them."""
-        noise = [f"η = {self.noise:g}"] if self.noise or self.experiment == "noise" else []
+        noise = [f"η = {self.noise:g}"] if self.noise or self.experiment.startswith("noise") else []
         beta = [f"β = {self.beta:g}"] if self.beta is not None else []
         return ", ".join(noise + beta)
 
 
 def over_seeds(cells: Iterable[Cell]) -> list[list[Cell]]:
     """Gather the cells that differ in their seed alone."""
-    return list(grouped(cells, lambda c: (c.experiment, c.dataset, c.label, c.noise, c.beta)).values())
+    return list(grouped(cells, lambda cell: cell.row).values())
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Frozen):
+    """The last report: its cells in the tables' order, and the files that it wrote."""
+
+    format: int = RECORD_FORMAT
     preset: str
+    basis: str = ""
     cells: list[Cell]
-    files: list[str]  # what the report wrote, so that the next one can remove what it no longer writes
+    files: dict[str, FileState | None]
 
-    def save(self, out: Path) -> None:
-        write_json(out / MANIFEST, {"format": FORMAT_VERSION, **asdict(self)})
+    @field_validator("cells", mode="before")
+    @classmethod
+    def _cells_of_format_1(cls, cells: list[Any]) -> list[Any]:
+        return [c | {"training": c.get("training") or None} if isinstance(c, dict) else c for c in cells]
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _files_of_format_1(cls, files: Any) -> Any:
+        return dict.fromkeys(files) if isinstance(files, list) else files
+
+    def save(self, path: Path) -> None:
+        write_text(path, self.model_dump_json(indent=1))
 
     @classmethod
-    def load(cls, out: Path) -> Self:
-        path = out / MANIFEST
+    def read(cls, path: Path) -> Self:
         if not path.is_file():
-            raise OtgmError(f"{out} is not a results folder: it has no {MANIFEST}. `otgm run` writes one.")
+            raise OtgmError(
+                f"{path.parent} is not a results folder: it has no {MANIFEST}. `otgm run` writes one."
+            )
         try:
             content = read_json(path)
-            if content["format"] != FORMAT_VERSION:
-                raise ValueError(
-                    f"its format is {content['format']}, and this version reads {FORMAT_VERSION}"
-                )
-            return cls(content["preset"], [Cell.from_dict(c) for c in content["cells"]], content["files"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise OtgmError(f"{path} can't be read ({error}). `otgm run` writes it again.") from error
+            refuse_newer(content["format"], path)
+            return cls(**content)
+        except NewerFormatError:
+            raise
+        except (ValueError, KeyError, TypeError):
+            raise OtgmError(f"{path} is damaged, and can't be read. `otgm run` writes it again.") from None
+
+    @classmethod
+    def if_readable(cls, path: Path) -> Self | None:
+        try:
+            return cls.read(path)
+        except NewerFormatError:
+            raise
+        except OtgmError:
+            return None
+
+
+class Printout(Frozen):
+    """A call's tables as Markdown: all of them, and the one that a terminal shows."""
+
+    tables: str
+    headline: str

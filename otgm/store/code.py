@@ -1,97 +1,102 @@
-"""What can be learned from source files without running them: their imports, and a method's options."""
+"""The key of a step's code: what its files do, not how they are written or where they lie."""
 
-import ast
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from otgm.store.files import file_hash
+from otgm.store.files import file_hash, value_hash
+from otgm.store.imports import Module, package_file, read_module, search_path
 from otgm.store.shipped import PACKAGE
+from otgm.store.steps import Context
+from otgm.store.watching import content_hash, listing_hash
 
-COMPUTED = object()  # stands for a default that is no literal
-
-
-@cache
-def _tree(content: bytes) -> ast.Module:
-    try:
-        return ast.parse(content)
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])  # the jobs that run the file report the error
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
+_WEIGHT_SETTINGS = ("config.json", "preprocessor_config.json")
+WEIGHTS_ENTRY = "the backbone's weights"
 
 
-def _module_files(name: str, importer: Path, level: int = 0) -> list[Path]:
-    """The files that importing `name` runs, if they belong to this package or lie beside the importer."""
-    parts = name.split(".")
-    if level:
-        root = importer.parents[level - 1]
-    elif parts[0] == "otgm":
-        root = PACKAGE.parent
-    elif importer.is_relative_to(PACKAGE):
-        return []
-    else:
-        root = importer.parent
-    stems = [root.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
-    return [
-        path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()
-    ]
-
-
-@cache
-def _imports(path: Path, content: bytes) -> set[Path]:
-    files: set[Path] = set()
-    for node in ast.walk(_tree(content)):
-        if isinstance(node, ast.Import):
-            files.update(*(_module_files(alias.name, path) for alias in node.names))
-        elif isinstance(node, ast.ImportFrom):
-            names = (".".join(filter(None, [node.module, alias.name])) for alias in node.names)
-            files.update(*(_module_files(name, path, node.level) for name in names))
-    return files
-
-
-def code_hashes(stage: str, source: str | None = None) -> dict[str, str]:
-    """The hash of each file that a stage, and the method file `source`, import directly or indirectly."""
-    method = [Path(source)] if source and source.endswith(".py") else []
-    found, waiting = set(), [PACKAGE / "stages" / f"{stage}.py", *method]
+def closure(entry: Path) -> dict[Path, Module]:
+    """The file and all that it imports, however deep, plumbing and installed libraries aside."""
+    roots, found, waiting = search_path(entry), {}, [entry]
     while waiting:
         if (path := waiting.pop()) not in found:
-            found.add(path)
-            waiting.extend(_imports(path, path.read_bytes()))
-
-    def portable_name(path: Path) -> str:
-        beside_method = method and path.is_relative_to(method[0].parent) and not path.is_relative_to(PACKAGE)
-        if path in method or beside_method:
-            return path.relative_to(method[0].parent).as_posix()
-        return path.relative_to(PACKAGE.parent).as_posix() if path.is_relative_to(PACKAGE) else path.name
-
-    return dict(sorted((portable_name(path), file_hash(path)[:16]) for path in found))
+            found[path] = read_module(path, roots)
+            waiting += found[path].runs
+    return found
 
 
-def declared_options(source: Path, name: str = "Options") -> dict[str, Any] | None:
-    """The fields of a method's `Options` with their defaults; None if only running the file could tell."""
-    for node in reversed(_tree(source.read_bytes()).body):
-        if isinstance(node, ast.ClassDef) and node.name == name:
-            return _class_options(source, node)
-        if isinstance(node, ast.ImportFrom):
-            for alias in node.names:
-                if (alias.asname or alias.name) == name:
-                    files = _module_files(node.module, source, node.level) if node.module else []
-                    return declared_options(files[-1], alias.name) if files else None
-    return None
+def name_in_key(path: Path, entry: Path) -> str:
+    """The file's path as it is imported, which is the same on every machine."""
+    roots = [PACKAGE.parent] if path.is_relative_to(PACKAGE) else search_path(entry)
+    root = next((root for root in roots if path.is_relative_to(root)), None)
+    return path.name if path == entry and not root else (path.relative_to(root) if root else path).as_posix()
 
 
-def _class_options(source: Path, definition: ast.ClassDef) -> dict[str, Any] | None:
-    options: dict[str, Any] = {}
-    for base in definition.bases:
-        inherited = None
-        if isinstance(base, ast.Name) and base.id != definition.name:
-            inherited = declared_options(source, base.id)
-        if inherited is None:
-            return None
-        options |= inherited
-    for node in definition.body:
-        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
-            try:
-                options[node.target.id] = ast.literal_eval(node.value) if node.value else COMPUTED
-            except ValueError:
-                options[node.target.id] = COMPUTED
-    return options
+def data_files(modules: dict[Path, Module]) -> list[Path]:
+    return [(path.parent / name).resolve() for path, module in modules.items() for name in module.data_files]
+
+
+@cache
+def _content(path: Path, _listing: str) -> str:
+    return content_hash(path)
+
+
+def hashes_from(entry: Path) -> dict[str, str]:
+    """A hash for each file that `entry` runs or declares, by name."""
+    modules, hashes = closure(entry), {}
+    for path, module in modules.items():
+        # An import counts by what it finds, so moving a module changes none of its importers.
+        found = [modules[target].body for target in module.targets]
+        data = [_content(file, listing_hash(file)) for file in data_files({path: module})]
+        if module.body or path == entry:
+            hashes[name_in_key(path, entry)] = f"{module.body}:{value_hash([found, data, path == entry])}"
+    for path in data_files(modules):
+        hashes[name_in_key(path, entry)] = _content(path, listing_hash(path))
+    return hashes
+
+
+@cache
+def _weights_hash(path: Path, _listing: str) -> str:
+    """A README beside the weights, their time and their place don't count."""
+    files = [
+        file for file in path.glob("*") if file.suffix in _WEIGHT_SUFFIXES or file.name in _WEIGHT_SETTINGS
+    ]
+    return value_hash([file_hash(file) for file in ([path] if path.is_file() else sorted(files))])
+
+
+class Code:
+    """Today's code. Each file is read once in this object's life."""
+
+    def __init__(self) -> None:
+        self._from = cache(hashes_from)
+        self.weights = cache(lambda path: _weights_hash(path, listing_hash(path)))
+        self._key = cache(lambda *what: value_hash(sorted(set(self._hashes(*what).values()))))
+
+    def _hashes(
+        self, stage: str, loader: str | None, source: Path | None, weights: Path | None
+    ) -> dict[str, str]:
+        hashes = {WEIGHTS_ENTRY: self.weights(weights)} if weights else {}
+        for entry in (package_file(f"otgm.stages.{stage}"), loader and package_file(loader), source):
+            hashes |= self._from(entry) if entry else {}
+        return dict(sorted(hashes.items()))
+
+    def hashes(self, stage: str, context: Context) -> dict[str, str]:
+        return self._hashes(stage, context.loader, context.source, context.weights)
+
+    def key(self, stage: str, context: Context) -> str:
+        return self._key(stage, context.loader, context.source, context.weights)
+
+
+def behaviour_hash(path: Path) -> str:
+    """Of one file alone; empty if it is gone."""
+    return read_module(path, ()).body if path.is_file() else ""
+
+
+def differing(old: dict[str, str], new: dict[str, str]) -> str:
+    """The files that differ between two sets of hashes, in words. A moved file is not among them."""
+    bodies = {value.partition(":")[0] for value in old.values()}
+    names = (
+        [name for name, value in new.items() if value.partition(":")[0] not in bodies]
+        or [name for name, value in new.items() if value not in old.values()]
+        or [name for name, value in old.items() if value not in new.values()]
+    )
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

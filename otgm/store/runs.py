@@ -1,124 +1,112 @@
-"""Which steps are finished. A folder's `run.json` is written last, and says what its files were made from.
+"""Which steps are finished, and why the others are not.
 
-Snakemake's own records are not relied on: they can be deleted, and they know nothing of a truncated file.
+Snakemake's own records can be deleted, and know nothing of a truncated file or of an input that was rebuilt
+to the same bytes. So the plan asks here, and tells Snakemake by the names of the receipts.
 """
 
-import json
-import os
-import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 from otgm.errors import OtgmError
-from otgm.store.files import FORMAT_VERSION, file_hash, read_json, value_hash
+from otgm.store.code import behaviour_hash
+from otgm.store.files import value_hash
+from otgm.store.records import NewerFormatError, Record
 from otgm.store.steps import Step
+from otgm.store.watching import Watched, content_hash, listing_hash
 
-RECORD = "run.json"
 PROBLEM = "problem.txt"
-
-
-def fingerprint(path: Path) -> str:
-    """A hash of the names, sizes and times of a raw file or of all files in a folder."""
-    entries, waiting = [], [os.fspath(path)]
-    while waiting:
-        name = waiting.pop()
-        try:
-            status = os.stat(name)  # noqa: PTH116 (pathlib takes seconds on 70,000 files)
-            if stat.S_ISDIR(status.st_mode):
-                waiting += [entry.path for entry in os.scandir(name) if not entry.name.startswith(".")]
-            else:
-                entries.append((name, status.st_size, status.st_mtime_ns))
-        except OSError:
-            entries.append((name, -1, -1))
-    return value_hash(sorted(entries))
-
-
-def describe_file(path: Path) -> dict[str, Any]:
-    status = path.stat()
-    return {"bytes": status.st_size, "modified": status.st_mtime_ns, "sha256": file_hash(path)}
-
-
-def _intact(path: Path, recorded: dict[str, Any]) -> bool:
-    status = path.stat()
-    untouched = status.st_mtime_ns == recorded["modified"]
-    return status.st_size == recorded["bytes"] and (untouched or file_hash(path) == recorded["sha256"])
-
-
-def read_record(folder: Path) -> dict[str, Any]:
-    """The `run.json` of a folder that a user names, with its files checked."""
-    try:
-        record = read_json(folder / RECORD)
-        _refuse_newer(record["format"], folder)
-        damaged = [name for name, file in record["files"].items() if not _intact(folder / name, file)]
-    except (OSError, json.JSONDecodeError, KeyError) as error:
-        raise OtgmError(f"{folder} is no finished run or results folder ({error}).") from None
-    if damaged and record["stage"] != "report":
-        raise OtgmError(f"{folder / damaged[0]} is damaged. Run the workflow again to rebuild it.")
-    return record
-
-
-def _refuse_newer(version: int, folder: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise OtgmError(f"{folder} was written by a newer otgm (format {version}). Upgrade otgm.")
+STARTED = ".started"
 
 
 class Runs:
-    """The state on disk of a plan's steps. Answers are remembered until `forget`."""
+    """The state on disk of some steps. Answers are remembered until `forget`.
 
-    def __init__(self, steps: Iterable[Step]) -> None:
-        self.steps = {step.folder: step for step in steps}
-        self._digests: dict[Path, str | None] = {}
-        self._fingerprints: dict[str, str] = {}
+    `steps` can be run again, so a raw file's new time is enough to doubt them. `earlier` steps can't: they
+    stand until the content changes. `distrusted` folders count as unfinished.
+    """
 
-    def forget(self, folder: Path) -> None:
-        self._digests.pop(folder, None)
+    def __init__(
+        self, out: Path, steps: Iterable[Step], earlier: Iterable[Step] = (), distrusted: Collection[str] = ()
+    ) -> None:
+        self.out = out
+        self._runnable = {step.folder: step for step in steps}
+        self.steps = {step.folder: step for step in earlier} | self._runnable
+        self._distrusted = distrusted
+        self._states: dict[str, Record | str] = {}
+        self._listing, self._content = cache(listing_hash), cache(content_hash)
 
-    def digest(self, folder: Path) -> str | None:
-        """A hash of the step's files, if they are whole and were made from today's inputs; else None."""
-        if folder not in self._digests:
-            self._digests[folder] = self._verified_digest(self.steps[folder])
-        return self._digests[folder]
+    def forget(self, folder: str) -> None:
+        self._states.pop(folder, None)
+        self._listing.cache_clear()
+
+    def _state(self, folder: str) -> Record | str:
+        if folder not in self._states:
+            self._states[folder] = self._verified(self.steps[folder])
+        return self._states[folder]
+
+    def finished(self, folder: str) -> Record | None:
+        """The step's record, if its files are whole and were made from today's inputs."""
+        return state if isinstance(state := self._state(folder), Record) else None
+
+    def flaw(self, folder: str) -> str | None:
+        """Why the step is not finished, as a clause."""
+        return state if isinstance(state := self._state(folder), str) else None
 
     def basis(self, step: Step) -> str:
         """A hash of what the step is made from. Inputs count by content, not by when they were made."""
-        return value_hash(
-            [step.options, step.code, {role: self.digest(path) for role, path in step.inputs.items()}]
-        )
+        inputs = {}
+        for role, folder in step.inputs.items():
+            record = self.finished(folder)
+            inputs[role] = record and (record.parts.get(step.spec.reads.get(role, "")) or record.digest)
+        return value_hash([step.spec.options(), step.code, inputs])
 
-    def _verified_digest(self, step: Step) -> str | None:
-        try:
-            record = read_json(step.folder / RECORD)
-            version = record["format"]
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        _refuse_newer(version, step.folder)
-        try:
-            current = (
-                record["basis"] == self.basis(step)
-                and all(_intact(step.folder / name, recorded) for name, recorded in record["files"].items())
-                and all(self._fingerprint(path) == recorded for path, recorded in record["watched"].items())
-                and record["context"].get("raw") == step.context.get("raw")
-            )
-        except (OSError, KeyError):
-            return None
-        return (
-            value_hash({name: file["sha256"] for name, file in record["files"].items()}) if current else None
-        )
-
-    def _fingerprint(self, path: str) -> str:
-        if path not in self._fingerprints:
-            self._fingerprints[path] = fingerprint(Path(path))
-        return self._fingerprints[path]
-
-    def problem(self, folder: Path) -> str | None:
-        """Why the step has no result: the first failure on the way to it. None if it has one."""
-        if self.digest(folder):
-            return None
-        step = self.steps[folder]
-        if upstream := next(filter(None, map(self.problem, step.inputs.values())), None):
+    def _verified(self, step: Step) -> Record | str:
+        folder = self.out / step.folder
+        if step.folder in self._distrusted:
+            return "a rerun was asked for"
+        if upstream := next(filter(None, map(self.flaw, step.inputs.values())), None):
             return upstream
-        if (folder / PROBLEM).exists() and (message := (folder / PROBLEM).read_text(encoding="utf-8")):
+        try:
+            record = Record.load(folder)
+        except NewerFormatError:
+            raise
+        except OtgmError:
+            return f"{step.folder} is missing or unfinished"
+        if name := record.damaged(folder):
+            return f"{step.folder}/{name} is damaged"
+        if record.context.raw != step.context.raw:
+            return f"the data of {step.context.subject} lie elsewhere now"
+        for path, seen in record.watched.items():
+            if self._changed(Path(path), seen, step.folder in self._runnable):
+                return f"{path} has changed"
+        if (source := step.context.source) and source.exists():
+            for name, seen_hash in record.imported.items():
+                if behaviour_hash(source.parent / name) != seen_hash:
+                    return f"{name} has changed"
+        if step.code is not None and record.basis != self.basis(step):
+            return "the data that it was made from have changed"
+        return record
+
+    def _changed(self, path: Path, seen: Watched, runnable: bool) -> bool:
+        if self._listing(path) == seen.listing:
+            return False
+        return runnable or (path.exists() and self._content(path) != seen.content)
+
+    def problem(self, folder: str, job_failures: dict[str, str] | None = None) -> str | None:
+        """What to tell the user about a step without a result: the first failure on the way to it."""
+        if self.finished(folder):
+            return None
+        step, failures = self.steps[folder], job_failures or {}
+        if upstream := next(
+            filter(None, (self.problem(each, failures) for each in step.inputs.values())), None
+        ):
+            return upstream
+        subject, path = step.context.subject, self.out / folder / PROBLEM
+        if step.job in failures:
+            return f"{subject}: {failures[step.job]}"
+        if path.exists() and (message := path.read_text(encoding="utf-8")):
             return message
-        subject = step.context["subject"]
-        return f"{subject}: the {step.stage} job ended without a result (killed, or out of disk space?)."
+        if path.with_name(STARTED).exists():
+            return f"{subject}: {folder} ended without a result (stopped, killed, or out of disk space?)."
+        return f"{subject}: the call ended before its {step.stage} stage."

@@ -4,3 +4,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLE = PACKAGE / "_bundle" if (PACKAGE / "_bundle").is_dir() else PACKAGE.parent
+PUBLISHED = BUNDLE / "results"
+TEMPLATE = PACKAGE / "reporting" / "rendering" / "report.html.j2"
+REPORT_FILES = (
+    TEMPLATE,
+    *sorted(PUBLISHED.glob("published*.csv")),
+)  # what a report reads besides code and runs
+BUILT_IN_FOLDERS = (PACKAGE / "methods", BUNDLE / "baselines")

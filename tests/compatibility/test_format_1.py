@@ -1,7 +1,8 @@
 """What release dd3c178 stored still opens, and gives the answers that it gave.
 
 `format-1.tar.xz` was written by that commit in /tmp/format1: a made-up table, a config, the example method,
-the results folder, and in `answers/` what `otgm check --update`, `compare` and `match` made of it.
+the results folder, and in `answers/` what `otgm check --update`, `compare` and `match` made of it. The points
+of `match` were chosen so that training changes the answer, and rounding on another CPU doesn't.
 """
 
 import tarfile

@@ -35,7 +35,9 @@ def matchings(prepared):
 
 def read_back(prepared, rows, tmp_path):
     rows.to_csv(source := tmp_path / "theirs.csv", index=False)
-    step = run_stage("external", tmp_path / "external", inputs={"prepare": prepared}, source=str(source))
+    step = run_stage(
+        "external", tmp_path / "external", {"method": "theirs"}, {"prepare": prepared}, matchings=source
+    )
     assert step.watched == [source]
     return np.load(step.folder / "matching.npy")
 

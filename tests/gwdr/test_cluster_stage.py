@@ -5,17 +5,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from data_steps import run_stage
 from sklearn.cluster import SpectralClustering
 from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
+from otgm.datasets.catalogue import loader_of
 from otgm.errors import OtgmError
 from otgm.gwdr import GWDR, SRGWClustering
 from otgm.gwdr.row_identity import order_by_value
 from otgm.reporting.rendering.prototypes import draw_prototypes
-from otgm.stages import cluster, matrix
+from otgm.stages import cluster
 from otgm.store.files import read_json, write_json
-from otgm.store.steps import Step
 
 DIGITS = load_digits()
 ROWS = order_by_value(DIGITS.data[:150])  # the estimators' own order, which the experiments don't impose
@@ -24,24 +25,23 @@ PIXELS = IMAGES.reshape(150, -1)
 METRICS = {"ari", "homogeneity", "silhouette", "nmi"}
 
 
-def run(stage, parent, **fields):
-    step = Step(stage.__name__, Path(tempfile.mkdtemp(dir=parent)), **fields)
-    stage.run(step)
-    return step
+def run(stage, parent, options, inputs=None, **context):
+    loader = loader_of(options["kind"]) if stage == "matrix" else None
+    return run_stage(stage, Path(tempfile.mkdtemp(dir=parent)), options, inputs, loader=loader, **context)
 
 
 def own_matrix(parent, **arrays):
     for name, array in arrays.items():
         np.save(parent / f"{name}.npy", array)
-    context = {"labels": None} | {name: parent / f"{name}.npy" for name in arrays}
-    step = run(matrix, parent, options={"dataset": "mine", "kind": "matrix"}, context=context)
-    assert set(step.watched) == set(context.values()) - {None}
+    context = {name: parent / f"{name}.npy" for name in arrays}
+    step = run("matrix", parent, options={"dataset": "mine", "kind": "matrix"}, **context)
+    assert set(step.watched) == set(map(str, context.values()))
     return step.folder
 
 
 def clustered(source, experiment, method, seed=0, **options):
     options |= {"experiment": experiment, "method": method, "seed": seed}
-    folder = run(cluster, source.parent, options=options, inputs={"matrix": source}).folder
+    folder = run("cluster", source.parent, options=options, inputs={"matrix": source}).folder
     return folder, pd.read_csv(folder / "scores.csv"), dict(np.load(folder / "labels.npz"))
 
 
@@ -51,7 +51,7 @@ def labelled(tmp_path_factory):
 
 
 def test_summary_of_digits(tmp_path):
-    folder = run(matrix, tmp_path, options={"dataset": "digits", "kind": "digits"}).folder
+    folder = run("matrix", tmp_path, options={"dataset": "digits", "kind": "digits"}).folder
     expected = {"format": 1, "dataset": "digits", "points": 1797, "dimensions": 64, "classes": 10}
     assert read_json(folder / "summary.json") == expected
 
@@ -137,7 +137,7 @@ def test_prototypes_are_drawn_as_mean_images(labelled):
 def test_coil_reaches_its_floors(tmp_path, data_dir):
     write_json(tmp_path / "location.json", {"folder": str(data_dir / "coil-20-proc")})
     source = run(
-        matrix, tmp_path, options={"dataset": "c", "kind": "coil-20"}, inputs={"fetch": tmp_path}
+        "matrix", tmp_path, options={"dataset": "c", "kind": "coil-20"}, inputs={"fetch": tmp_path}
     ).folder
     ari = clustered(source, "ari", "srgwb")[1].query("metric == 'ari'").set_index("affinity")["value"]
     assert ari["heat"] > 78

@@ -1,7 +1,7 @@
 import pytest
 from suite import ROOT
 
-from otgm.config.loading import METHOD_SOURCES
+from otgm.config.names import METHOD_SOURCES
 from otgm.testing import check_method
 
 PLUG_IN = """

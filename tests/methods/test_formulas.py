@@ -11,7 +11,7 @@ from suite import ROOT
 from torch.nn import functional
 
 from otgm.api import FeatureMaps, PairBatch, Targets
-from otgm.config.loading import METHOD_SOURCES
+from otgm.config.names import METHOD_SOURCES
 from otgm.methods.plugin import build_matcher
 from otgm.nn.affinity import GatedAffinity
 from otgm.nn.backbones import load_backbone

@@ -5,12 +5,12 @@ import pytest
 import torch
 from made_up import make_table
 from sklearn.metrics import roc_auc_score
-from suite import accuracies, folders, run_here, small
+from suite import accuracies, folders, run_here, small, work_in
 
 from otgm.data.batches import frozen_batches
 from otgm.data.prepared import FrozenPairs
 from otgm.stages.models import image_store, trained_matcher
-from otgm.stages.train import Trainer
+from otgm.stages.trainer import Trainer
 
 CONSTANT = """
 import torch
@@ -102,7 +102,7 @@ def test_w1_is_pots(table, tmp_path):
     plan = run_here(
         small(tmp_path, table, select={"experiments": ["noise"]}, experiments={"noise": {"rates": [0.3]}})
     )
-    step = plan.runs.steps[folders(plan, "diagnose")[0]]
+    step = work_in(plan, folders(plan, "diagnose")[0])
     store = image_store(step)
     batch = next(frozen_batches(FrozenPairs.load(step.inputs["prepare"] / "test.npz"), store))
     with torch.no_grad():

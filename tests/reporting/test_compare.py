@@ -7,26 +7,30 @@ from scipy import stats
 
 from otgm.errors import OtgmError
 from otgm.evaluation.comparison import compare
+from otgm.evaluation.counts import Counts, Ratio
 from otgm.evaluation.intervals import difference, scores_without_each_image, seed_margin
-from otgm.evaluation.results import Group, Result
+from otgm.evaluation.pair_lists import Group
+from otgm.evaluation.results import Result
 from otgm.store.cells import Cell
 
 
 def _result(accuracy, first_seed=0):
     cells = [Cell("accuracy", "d", "m", first_seed + seed) for seed in range(len(accuracy))]
-    return Result(cells, cells, None, accuracy)
+    return Result(None, cells, cells, None, Counts(accuracy, *np.full((2, *accuracy.shape), 100)))
 
 
 def test_the_one_pass_jackknife_equals_scoring_again_without_each_image():
     random = np.random.default_rng(0)
     classes = np.r_[np.arange(39) % 3, 3]  # the last class vanishes with either image of its one pair
-    group = Group(np.arange(40), classes, random.integers(1, 9, 40), random.integers(0, 12, (40, 2)))
-    values = random.random(40)
+    group = Group(np.arange(40), classes, random.integers(0, 12, (40, 2)))
+    values, weights = random.random(40), random.integers(1, 9, 40)
     expected = []
     for image in np.unique(group.images):
         kept = [(group.images != image).all(1) & (classes == c) for c in range(4)]
-        expected.append(np.mean([np.average(values[k], weights=group.weights[k]) for k in kept if k.any()]))
-    assert scores_without_each_image(group, values) == pytest.approx(expected)
+        expected.append(np.mean([np.average(values[k], weights=weights[k]) for k in kept if k.any()]))
+    assert scores_without_each_image(
+        group, Ratio((values * weights)[None], weights[None])
+    ) / 100 == pytest.approx(expected)
 
 
 def test_the_margin_over_seeds_is_students():
@@ -41,7 +45,7 @@ def coverage(image_spread, seed_spread, seeds=3, paired=True, trials=400):
     within = np.array(list(itertools.combinations(range(15), 2)))
     images = np.concatenate([within + 15 * c for c in range(3)])
     count = len(images)
-    group = Group(np.arange(count), images[:, 0] // 15, np.ones(count), images)
+    group = Group(np.arange(count), images[:, 0] // 15, images)
     resampled = random.multinomial(count, np.full(count, 1 / count), 200) / count
     outcomes = []
     for _ in range(trials):
@@ -151,7 +155,7 @@ def test_bad_input_is_named(results, arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "not a results folder"), ('{"format": 9}', "format is 9")]
+    ("content", "message"), [(None, "not a results folder"), ('{"format": 9}', "newer otgm")]
 )
 def test_a_folder_without_readable_cells_is_named(tmp_path, content, message):
     if content:

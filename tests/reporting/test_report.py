@@ -105,7 +105,7 @@ def test_published_rows_stand_apart_and_name_their_sources(whole):
 def test_notes_give_budget_drops_and_caveats_for_the_methods_shown(whole):
     text = whole.text("tables/difficulty-willow.md")
     for words in (
-        "30 steps at width 16",
+        "30 steps of 8 pairs at width 16",
         "too few keypoints: 1",
         "reconstruction",
         "keypoints only",
@@ -272,7 +272,7 @@ def test_close_rivals_and_missing_seeds_are_marked(runs):
 
 def test_validation_results_say_so_everywhere(runs):
     runs.dataset("d", split="validation")
-    runs.matching("d", "asar", training={"steps": 3, "width": 8, "finetune": True})
+    runs.matching("d", "asar", backbone="Tiny, fine-tuned")
     for name in runs.report()["files"]:
         if name not in ("cells.json", "clustering.csv"):
             assert "validation" in runs.text(name).lower(), name
@@ -281,7 +281,7 @@ def test_validation_results_say_so_everywhere(runs):
 
 def test_outside_predictions_have_no_training(runs):
     runs.dataset("d")
-    runs.matching("d", "theirs", seeds=[0], own=True, training={})
+    runs.matching("d", "theirs", seeds=[0], own=True, training=None)
     del runs.cells[0]["folders"]["train"]
     runs.report()
     assert "predicted by other code" in runs.text("tables/accuracy-d.md")

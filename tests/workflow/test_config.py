@@ -2,11 +2,13 @@ import subprocess
 import sys
 
 import pytest
-from suite import plan_of, small
+from suite import cells_of, plan_of, small
 
 from otgm.cli import main
 from otgm.config.layers import as_layer, read_layer
 from otgm.config.loading import load_config
+from otgm.config.names import METHOD_SOURCES
+from otgm.plan.plan import Plan
 
 
 def config_from(tmp_path, text):
@@ -26,6 +28,11 @@ def config_from(tmp_path, text):
         ("--datasets digits --experiments noise", "", "nothing in common"),
         ("--seeds -1", "", "'seeds.0'"),
         ("--out {x}", "", "braces"),
+        ("--set training.stepz=3", "", "--set: Unknown config key 'training.stepz'"),
+        ("--set training.steps=many", "", "Bad value 'many'"),
+        ("--set training.steps", "", "KEY=VALUE"),
+        ("", "training: {steps: yes}", "not yes or no"),
+        ("", "experiments: {partial: {outlier: 3}}", "'experiments.partial.outlier'"),
         ("", "seed: 1", "my.yaml: Unknown config key 'seed'"),
         ("", "training: {step: 1}", "Unknown config key 'training.step'"),
         ("", "training: {steps: 0}", "'training.steps'"),
@@ -61,14 +68,14 @@ def test_a_mistake_gives_one_message_and_writes_nothing(tmp_path, monkeypatch, c
 )
 def test_a_config_as_people_type_it(tmp_path, text):
     clean = "seeds: [4, 5]\nmethods: [otgm, bbgm]\ntraining: {learning_rate: 0.001}"
-    assert config_from(tmp_path, text) == config_from(tmp_path, clean)
+    assert Plan(config_from(tmp_path, text)).recipes == Plan(config_from(tmp_path, clean)).recipes
 
 
 def test_paths_are_relative_to_the_config_and_own_entries_join(tmp_path):
     for name in ("a.py", "b.csv"):
         (tmp_path / name).touch()
     config = config_from(
-        tmp_path, "out: here\nmethods: {001: {source: a.py}}\ndatasets: {no: {table: b.csv}}"
+        tmp_path, "preset: paper\nout: here\nmethods: {001: {source: a.py}}\ndatasets: {no: {table: b.csv}}"
     )
     assert (config.out, config.datasets["no"].table) == (tmp_path / "here", tmp_path / "b.csv")
     assert {"otgm", "001"} <= set(config.select.methods)
@@ -79,18 +86,17 @@ def test_paths_are_relative_to_the_config_and_own_entries_join(tmp_path):
 def test_every_method_gets_the_same_budget_and_noise(tmp_path):
     plan = plan_of({"out": str(tmp_path), "datasets": ["willow"], "experiments": ["noise"], "seeds": [0]})
     runs = [step for step in plan.runs.steps.values() if step.stage == "train"]
-    assert len({str(step.options["training"] | {"learning_rate": 0}) for step in runs}) == 1
-    assert (len(runs), len({step.inputs["noise"] for step in runs})) == (7 * 6, 6)
+    assert len({step.spec.training.model_copy(update={"learning_rate": 0}) for step in runs}) == 1
+    assert (len(runs), len({step.inputs["noise"] for step in runs})) == (len(METHOD_SOURCES) * 6, 6)
 
 
-def test_the_paper_preset_has_the_published_schedules(tmp_path):
-    cells = plan_of({"out": str(tmp_path), "preset": "paper", "experiments": ["accuracy"]}).report.options[
-        "cells"
-    ]
+@pytest.mark.parametrize("experiment", ["accuracy", "noise"])
+def test_the_paper_preset_has_the_published_schedules(tmp_path, experiment):
+    cells = cells_of(plan_of({"out": str(tmp_path), "preset": "paper", "experiments": [experiment]}))
     found = {
-        (cell["method"], cell["dataset"]): (cell["training"]["steps"], cell["training"]["learning_rate"])
-        for cell in cells
+        (cell.method, cell.dataset): (cell.training.steps, cell.training.learning_rate) for cell in cells
     }
+    assert {cell.training.width for cell in cells} == {1024}
     assert found["bbgm", "willow"] == (500, 4e-3)
     assert found["bbgm", "spair71k"] == (4000, 2e-3)
     assert found["common", "voc"] == (40_000, 3e-4)
@@ -101,17 +107,15 @@ def test_the_paper_preset_has_the_published_schedules(tmp_path):
 
 def test_a_users_training_settings_win_over_the_presets_schedules(tmp_path):
     layer = {"out": str(tmp_path), "preset": "paper", "experiments": ["accuracy"], "training": {"steps": 7}}
-    assert {cell["training"]["steps"] for cell in plan_of(layer).report.options["cells"]} == {7}
+    assert {cell.training.steps for cell in cells_of(plan_of(layer))} == {7}
 
 
 def test_equal_runs_of_two_experiments_are_one(table, tmp_path):
     layer = small(tmp_path, table, ["otgm"], select={"experiments": ["noise", "beta", "ablation"]})
     layer["methods"] = {"otgm": {"options": {"beta": "3e-1"}}}
-    cells = [
-        cell for cell in plan_of(layer).report.options["cells"] if (cell["noise"], cell["beta"]) == (0.3, 0.3)
-    ]
-    cells = [cell for cell in cells if cell["variant"] in ("", "λ = 0.5")]
-    assert (len(cells), len({cell["folders"]["train"] for cell in cells})) == (4, 1)
+    cells = [cell for cell in cells_of(plan_of(layer)) if (cell.noise, cell.beta) == (0.3, 0.3)]
+    cells = [cell for cell in cells if not cell.variant]
+    assert (len(cells), len({cell.folders["train"] for cell in cells})) == (3, 1)
 
 
 def test_planning_and_help_import_no_heavy_library():
@@ -119,7 +123,7 @@ def test_planning_and_help_import_no_heavy_library():
 import sys, otgm.cli
 assert not {"numpy", "pydantic"} & set(sys.modules)
 import otgm.cli.launch, otgm.config.loading
-otgm.cli.launch.Plan(otgm.config.loading.load_config([]))
+otgm.cli.launch.Plan(otgm.config.loading.load_config([])).unfinished
 assert not {"torch", "numpy"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -2,10 +2,9 @@
 
 import shutil
 
-import pandas as pd
 import pytest
 from made_up import make_spair, make_table, make_voc, make_willow
-from suite import ROOT, command, config_file, run_here, small
+from suite import ROOT, command, config_file, overall, problems, run_here, small
 
 BROKEN = """
 import os, torch
@@ -18,10 +17,6 @@ class Broken(ContrastiveMatcher):
     def predict(self, batch):
         return super().predict(batch) * {answer}
 """
-
-
-def overall(out):
-    return pd.read_csv(out / "matching.csv").query("group == 'all'")
 
 
 def test_native_layouts_go_through_and_a_missing_set_is_not_run(tmp_path):
@@ -41,14 +36,14 @@ def test_native_layouts_go_through_and_a_missing_set_is_not_run(tmp_path):
     done = command(*arguments, module="snakemake", cwd=tmp_path)
     assert done.returncode == 1
     assert "Traceback" not in done.stdout + done.stderr
-    assert all(word in "\n".join(done.stderr.splitlines()[-3:]) for word in ("CUB_200_2011.tgz", str(data)))
+    assert all(word in done.stderr.partition("Not run:")[2] for word in ("CUB_200_2011.tgz", str(data)))
     assert overall(out)["dataset"].tolist() == ["spair71k", "voc"]
     assert overall(out)["accuracy"].min() > 60
     assert "not run" in done.stdout
 
     arguments += ["--config", "datasets=[spair71k,voc]"]
     done = command(*arguments, module="snakemake", cwd=tmp_path)
-    assert (done.returncode, "1 jobs to do" in done.stderr, "cub" in done.stdout.lower()) == (0, True, False)
+    assert (done.returncode, "0 jobs to do" in done.stderr, "cub" in done.stdout.lower()) == (0, True, False)
     shutil.rmtree(tmp_path / ".snakemake")
     assert "Nothing to be done" in command(*arguments, module="snakemake", cwd=tmp_path).stderr
 
@@ -62,11 +57,11 @@ def test_native_layouts_go_through_and_a_missing_set_is_not_run(tmp_path):
 
 def test_an_own_method_joins_the_finished_baselines(table, tmp_path):
     layer = small(tmp_path / "out", table, ["otgm", "hungarian"])
-    run_here(layer)
+    run_here(layer, report=True)
     before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/runs/train/*/*")}
     flags = ["--config", config_file(tmp_path, layer), "--methods", ROOT / "examples" / "attention.py"]
     assert command("run", *flags, "--dry-run", cwd=tmp_path).returncode == 0
-    assert not (tmp_path / "out" / "logs").exists()
+    assert not list(tmp_path.glob("out/logs/*"))
     assert command("run", *flags, cwd=tmp_path).returncode == 0
     assert overall(tmp_path / "out")["method"].tolist() == ["otgm", "hungarian", "attention"]
     assert overall(tmp_path / "out")["accuracy"].iloc[-1] > 60
@@ -127,5 +122,5 @@ def test_a_corrupt_image_is_named(tmp_path, content):
     image = next(tmp_path.rglob("*.png"))
     image.write_bytes(content)
     plan = run_here(small(tmp_path / "out", data_dir=str(tmp_path), select={"datasets": ["willow"]}))
-    (problem,) = {plan.runs.problem(folder) for folder in plan.report.inputs.values()}
+    (problem,) = problems(plan)
     assert f"{image} cannot be read" in problem

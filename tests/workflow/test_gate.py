@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from suite import run_here, small
+from suite import problems, run_here, small
 
 from otgm import transport
 from otgm.cli import main
@@ -53,7 +53,7 @@ def gate(healthy, tmp_path):
     def exit_status():
         plugin._module.cache_clear()  # so that the method imports what is patched
         plan = run_here(gate_layer(tmp_path, healthy), report=True)
-        assert not any(map(plan.runs.problem, plan.report.inputs.values()))
+        assert not problems(plan)
         return main(["check", str(tmp_path), "--reference", str(healthy / "reference.csv")])
 
     yield exit_status

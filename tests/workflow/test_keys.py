@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from made_up import make_table
-from suite import ROOT, accuracies, folders, pending, plan_of, run_here, small
+from suite import ROOT, accuracies, folders, plan_of, problems, run_here, small
 
 from otgm.errors import OtgmError
 from otgm.store.files import read_json, write_json
@@ -16,7 +16,7 @@ def modified(plan, role="train"):
 
 
 def stages(layer):
-    return [step.stage for step in pending(plan_of(layer)) if step.stage != "report"]
+    return [step.stage for step in plan_of(layer).unfinished]
 
 
 @pytest.mark.parametrize("edited", ["mine.py", "beside.py"])
@@ -28,7 +28,7 @@ def test_an_edit_to_one_method_reruns_it_alone(table, tmp_path, edited):
     assert stages(layer) == []
     with (tmp_path / edited).open("a") as stream:
         stream.write("EDITED = True\n")
-    assert [job.id for job in plan_of(layer).jobs] == ["train/own.mine.seed0", "report/all"]
+    assert {step.job for step in plan_of(layer).unfinished} == {"train/own.mine.seed0"}
 
 
 def test_touched_data_is_read_again_and_retrains_only_if_it_changed(tmp_path):
@@ -78,7 +78,7 @@ def test_runs_survive_a_call_without_their_data(tmp_path):
     first = modified(run_here(layer))
     table.write_text("nothing")
     plan = run_here(layer)
-    assert "keypoints.csv" in plan.runs.problem(folders(plan, "score")[0])
+    assert "keypoints.csv" in problems(plan)[0]
     table.write_text(text)
     assert modified(run_here(layer)) == first
 
@@ -87,4 +87,4 @@ def test_a_newer_format_is_refused_and_kept(table, tmp_path):
     record = folders(run_here(small(tmp_path, table)), "train")[0] / "run.json"
     write_json(record, read_json(record) | {"format": 99})
     with pytest.raises(OtgmError, match="newer otgm"):
-        plan_of(small(tmp_path, table))
+        stages(small(tmp_path, table))

@@ -2,6 +2,9 @@
 seeds: [0, 1]
 select:
   datasets: [warps, digits]
+  experiments: [accuracy, noise, beta, ablation, ari, gwdr]
+  methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
+            srgwi, srgwb, kmeans, spectral, gwdr, embed-then-cluster, cluster-then-embed]
 training: {steps: 100, width: 128, dropout: 0.2}
 sweep_training: {steps: 100, width: 128}
 schedules: []

@@ -1,4 +1,4 @@
-# Every table and figure, on a CPU. The other presets start from this one.
+# Every data set, method and experiment, on a CPU. The other presets start from this one.
 download: true
 device: cpu
 threads: 1
@@ -6,12 +6,6 @@ checkpoint_seconds: 120
 seeds: [0, 1, 2]
 validation_fold: null
 noise_kind: displace
-
-select:
-  datasets: [warps, willow, cub, spair71k, voc, digits, mnist, fashion-mnist, coil-20]
-  methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
-            srgwi, srgwb, kmeans, spectral, gwdr, embed-then-cluster, cluster-then-embed]
-  experiments: [accuracy, noise, beta, ablation, ari, gwdr]
 
 backbone: {name: dinov2-small, finetune: false}
 training: {steps: 1000, batch: 8, width: 256, dropout: 0.5, learning_rate: 0.002, backbone_rate: 0.00002, halve_at: [0.6]}
@@ -23,7 +17,7 @@ schedules:
   - {methods: [common], training: {learning_rate: 0.004}}
   - {methods: [infonce], training: {learning_rate: 0.0014}}
   # Their winner, 0.004 at width 64, is unstable at width 256. This is that rate over the ratio of the widths.
-  - {methods: [bbgm, asar], experiments: [accuracy], training: {learning_rate: 0.001}}
+  - {methods: [bbgm, asar], experiments: [accuracy, partial], training: {learning_rate: 0.001}}
   - {methods: [bbgm], experiments: [noise, beta, ablation], training: {learning_rate: 0.0005}}
   - {methods: [asar], experiments: [noise, beta, ablation], options: {point_bound: 4}}
   - {methods: [otgm], experiments: [noise, beta, ablation], options: {beta: 0.6}}

@@ -1,32 +1,36 @@
 rule matrix:
     """Read a data matrix."""
     input:
-        upstream("matrix"),
+        before("matrix"),
     output:
-        job_log("matrix"),
+        CALL.receipt_of("matrix"),
+    log:
+        CALL.log_of("matrix"),
     threads: 1
     resources:
         mem_mb=2000,
         runtime=20,
         gpu=0,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN
 
 
 rule cluster:
     """Run one clustering experiment on one data set."""
     input:
-        upstream("cluster"),
+        before("cluster"),
     output:
-        job_log("cluster"),
+        CALL.receipt_of("cluster"),
+    log:
+        CALL.log_of("cluster"),
     threads: 1
     resources:
         mem_mb=3000,
         runtime=120,
         gpu=0,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN

@@ -1,66 +1,74 @@
 rule fetch:
     """Find, unpack or download a data set."""
     input:
-        upstream("fetch"),
+        before("fetch"),
     output:
-        job_log("fetch"),
+        CALL.receipt_of("fetch"),
+    log:
+        CALL.log_of("fetch"),
     threads: 1
     resources:
         mem_mb=1000,
         runtime=240,
         gpu=0,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN
 
 
 rule prepare:
     """Crop the objects and freeze the test pairs."""
     input:
-        upstream("prepare"),
+        before("prepare"),
     output:
-        job_log("prepare"),
+        CALL.receipt_of("prepare"),
+    log:
+        CALL.log_of("prepare"),
     threads: 1
     resources:
         mem_mb=2000,
         runtime=60,
         gpu=0,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN
 
 
 rule features:
     """Cache a frozen backbone's maps."""
     input:
-        upstream("features"),
+        before("features"),
     output:
-        job_log("features"),
+        CALL.receipt_of("features"),
+    log:
+        CALL.log_of("features"),
     threads: max(CONFIG.threads, 2)
     resources:
         mem_mb=3000,
         runtime=120,
         gpu=GPUS,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN
 
 
 rule noise:
     """Disturb the training keypoints."""
     input:
-        upstream("noise"),
+        before("noise"),
     output:
-        job_log("noise"),
+        CALL.receipt_of("noise"),
+    log:
+        CALL.log_of("noise"),
     threads: 1
     resources:
         mem_mb=1000,
         runtime=20,
         gpu=0,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN

@@ -1,32 +1,36 @@
 rule train:
     """Train a method, predict the frozen pairs and score them."""
     input:
-        upstream("train"),
+        before("train"),
     output:
-        job_log("train"),
+        CALL.receipt_of("train"),
+    log:
+        CALL.log_of("train"),
     threads: CONFIG.threads
     resources:
-        mem_mb=16000 if CONFIG.backbone.finetune else 3000,
-        runtime=1440 if CONFIG.backbone.finetune else 240,
+        mem_mb=16000 if FINETUNES else 3000,
+        runtime=1440 if FINETUNES else 240,
         gpu=GPUS,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN
 
 
 rule external:
     """Score matchings that other code made."""
     input:
-        upstream("external"),
+        before("external"),
     output:
-        job_log("external"),
+        CALL.receipt_of("external"),
+    log:
+        CALL.log_of("external"),
     threads: 1
     resources:
         mem_mb=1000,
         runtime=20,
         gpu=0,
     params:
-        runner=runner,
+        command=CALL.command,
     shell:
-        RUN_TO_THE_END
+        RUN

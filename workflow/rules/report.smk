@@ -1,15 +1,28 @@
 rule report:
-    """Write the result files, tables, figures and report.html."""
     input:
-        upstream("report"),
+        ancient(CALL.all_receipts),
     output:
-        job_log("report"),
-    threads: 1
-    resources:
-        mem_mb=2000,
-        runtime=30,
-        gpu=0,
+        [update(name) for name in RESULT_FILES],
+    log:
+        CALL.path(f"logs/{CALL.id}/report.log"),
+    """Write the result files, tables, figures and report.html."""
+    localrule: True
     params:
-        runner=runner,
+        command=CALL.command,
+    shell:
+        RUN
+
+
+rule table:
+    input:
+        RESULT_FILES[0],
+    output:
+        update(CALL.path("tables/{table}.{suffix,md|tex|csv}")),
+    log:
+        CALL.path(f"logs/{CALL.id}/table/{{table}}.{{suffix}}.log"),
+    """A table that depends on what the runs show, or on earlier calls. The report has written it if it exists."""
+    localrule: True
+    params:
+        command=CALL.command,
     shell:
         RUN

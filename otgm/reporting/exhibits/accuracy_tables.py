@@ -1,14 +1,17 @@
-"""Tables of the `accuracy` experiment: across data sets, by class, and by difficulty."""
+"""Tables of accuracy on clean data: across data sets, by class, by difficulty, and in transfer."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from otgm.data.prepared import DIFFICULTIES
+from otgm.evaluation.metrics import title_of
 from otgm.evaluation.notes import matching_notes, validation_warning
-from otgm.evaluation.results import SUMMARY_GROUPS, Group, Result, pairs_of, summary_group
+from otgm.evaluation.pair_lists import SUMMARY_GROUPS, Group
+from otgm.evaluation.results import Result, pairs_of, summary_group
 from otgm.reporting.exhibits.published import headline_figures, published_rows
-from otgm.reporting.exhibits.table import Entry, Row, Table, ranked, rows_from_columns
+from otgm.reporting.exhibits.table import Entry, Row, Table, block_of, ranked, result_rows
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
 
@@ -25,18 +28,20 @@ _OTHER_SETTING = "Published rows have their own backbones, training budgets and 
 
 def method_rows(results: Sequence[Result], columns: Sequence[Sequence[Result]]) -> list[Row]:
     """A row a method; each column holds rivals on one data set, scored on all its pairs."""
-    labels = list(grouped(results, lambda result: (result.cell.label, result.cell.backbone)))
+    labels = grouped(results, lambda result: (result.cell.label, result.cell.backbone))
     entries = []
     for rivals in columns:
         by_label = {(result.cell.label, result.cell.backbone): result for result in rivals}
         entries.append(ranked([by_label.get(label) for label in labels], summary_group(rivals)))
-    return rows_from_columns(labels, entries)
+    return [
+        Row(list(names), [column[i] for column in entries], block_of(own))
+        for i, (names, own) in enumerate(labels.items())
+    ]
 
 
 def _group_table(
     name: str, title: str, results: list[Result], groups: Sequence[tuple[str, Group | None]]
 ) -> Table:
-    labels = [(result.cell.label, result.cell.backbone) for result in results]
     ran = pairs_of(results) is not None
     columns = [
         ranked(results, group) if group or not ran else [Entry() for _ in results] for _, group in groups
@@ -47,14 +52,14 @@ def _group_table(
         title,
         METHOD_COLUMNS,
         [heading for heading, _ in groups],
-        rows_from_columns(labels, columns),
+        result_rows(results, columns),
         notes=matching_notes(results, with_averaging=name == "accuracy"),
         warning=validation_warning(results),
         printed=ran,
     )
 
 
-def _add_published(table: Table, figures: pd.DataFrame, by: str, columns: Sequence[str]) -> Table:
+def with_published(table: Table, figures: pd.DataFrame, by: str, columns: Sequence[str]) -> Table:
     table.published, sources = published_rows(figures, by, columns)
     if table.published:
         table.notes.append(f"{_OTHER_SETTING} {sources}")
@@ -73,7 +78,7 @@ def _overview(datasets: Mapping[str, list[Result]], published: pd.DataFrame) -> 
         warning=validation_warning(results),
         printed=len(datasets) > 1 or pairs_of(results) is None,
     )
-    return _add_published(table, published[published["group"] == "all"], "dataset", list(datasets))
+    return with_published(table, published[published["group"] == "all"], "dataset", list(datasets))
 
 
 def _by_class(dataset: str, results: list[Result], published: pd.DataFrame) -> Table:
@@ -84,7 +89,7 @@ def _by_class(dataset: str, results: list[Result], published: pd.DataFrame) -> T
     table = _group_table(
         "accuracy", f"Keypoint matching accuracy (%) on {dataset}, by class", results, groups
     )
-    return _add_published(table, published, "group", [*classes, "all"])
+    return with_published(table, published, "group", [*classes, "all"])
 
 
 def _by_difficulty(dataset: str, results: list[Result], published: pd.DataFrame) -> Table:
@@ -101,7 +106,7 @@ def _by_difficulty(dataset: str, results: list[Result], published: pd.DataFrame)
             0, f"{_DIFFICULTY_NOTES[kind]} Each column is a mean over the classes present in it."
         )
     with_levels = published[published["group"].isin(DIFFICULTIES)]["method"]
-    return _add_published(table, published[published["method"].isin(with_levels)], "group", names)
+    return with_published(table, published[published["method"].isin(with_levels)], "group", names)
 
 
 def _by_further_groups(dataset: str, results: list[Result]) -> Iterator[Table]:
@@ -126,3 +131,38 @@ def accuracy_tables(results: list[Result]) -> Iterator[Table]:
         yield _by_class(dataset, rivals, figures)
         yield _by_difficulty(dataset, rivals, figures)
         yield from _by_further_groups(dataset, rivals)
+
+
+def transfer_tables(results: list[Result]) -> Iterator[Table]:
+    tested = list(grouped(results, lambda result: result.cell.tested_on))
+    rows = []
+    for trained_on, own in grouped(results, lambda result: result.cell.trained_on).items():
+        columns = [[result for result in own if result.cell.tested_on == name] for name in tested]
+        rows += [replace(row, labels=[trained_on, *row.labels]) for row in method_rows(own, columns)]
+    reading = "Methods are compared with those trained on the same set, with the accuracy tables' weights."
+    yield Table(
+        "transfer",
+        "Accuracy (%) of a method trained on one data set and tested on another",
+        ["Trained on", *METHOD_COLUMNS],
+        [f"On {name}" for name in tested],
+        rows,
+        notes=[reading, *matching_notes(results)],
+        warning=validation_warning(results),
+    )
+
+
+def plain_tables(results: list[Result]) -> Iterator[Table]:
+    """For an experiment that has no exhibits of its own: a column for each data set and setting."""
+    columns = grouped(
+        results, lambda result: ", ".join(filter(None, [result.cell.dataset, result.cell.setting]))
+    )
+    experiment = results[0].cell.experiment
+    yield Table(
+        experiment,
+        f"{title_of(results[0].metric)} (%) in the experiment {experiment}",
+        METHOD_COLUMNS,
+        list(columns),
+        method_rows(results, list(columns.values())),
+        notes=matching_notes(results),
+        warning=validation_warning(results),
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +10,7 @@ from scipy.stats import mannwhitneyu, spearmanr
 from otgm.evaluation.notes import matching_notes, method_note, validation_warning
 from otgm.evaluation.results import Result
 from otgm.reporting.exhibits.accuracy_tables import METHOD_COLUMNS
-from otgm.reporting.exhibits.table import Entry, Row, Table
+from otgm.reporting.exhibits.table import Entry, Row, Table, block_of
 from otgm.reporting.rendering.pictures import Picture, titled_figure
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
@@ -42,12 +41,12 @@ def _rank_correlation(seed: Arrays) -> float:
     return float(spearmanr(seed["w1"], seed["error"]).statistic) if varies else np.nan
 
 
-def _load(out: Path, result: Result) -> _Diagnosed:
+def _load(result: Result) -> _Diagnosed:
     seeds = []
     for cell, accuracy in zip(result.done, result.accuracy, strict=True):
         if (
             "diagnose" in cell.folders
-            and (path := out / cell.folders["diagnose"] / "diagnosis.npz").is_file()
+            and (path := result.out / cell.folders["diagnose"] / "diagnosis.npz").is_file()
         ):
             with np.load(path) as arrays:
                 seeds.append({**arrays, "error": 100 - accuracy})
@@ -67,7 +66,9 @@ def _table(
         entries = [
             Entry.over_seeds(list(map(measure, run.seeds)), planned, 3) for measure in columns.values()
         ]
-        rows.append(Row([cell.dataset, cell.label, cell.backbone, f"{cell.noise:g}"], entries))
+        rows.append(
+            Row([cell.dataset, cell.label, cell.backbone, f"{cell.noise:g}"], entries, block_of([run.result]))
+        )
     results = [run.result for run in runs]
     notes, warning = [note, *matching_notes(results)], validation_warning(results)
     labels = ["Data set", *METHOD_COLUMNS, "η"]
@@ -118,8 +119,8 @@ def _scatter(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
     return Picture.of(figure, f"theorem1-{name}", f"{title}. {_NOT_A_BOUND}")
 
 
-def diagnostic_exhibits(out: Path, results: list[Result]) -> Iterator[Table | Picture]:
-    loaded = [_load(out, r) for r in results if any("diagnose" in cell.folders for cell in r.planned)]
+def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
+    loaded = [_load(r) for r in results if any("diagnose" in cell.folders for cell in r.planned)]
     runs = [run for run in loaded if run.seeds or not run.result.done]  # the rest have no embedding
     if not runs:
         return

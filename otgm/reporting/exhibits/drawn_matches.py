@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from otgm.data.prepared import FrozenPairs
+from otgm.evaluation.counts import percent
 from otgm.evaluation.results import Result
 
 _FAILURES = 2
@@ -61,24 +61,23 @@ class Gallery:
         if result.pairs is None:
             return
         cell = result.done[0]
-        prepared = self.out / cell.folders["prepare"]
-        frozen, truth = FrozenPairs.load(prepared / "test.npz"), np.load(prepared / "truth.npy")
+        crops_in = self.out / cell.folders.get("crops", cell.folders["prepare"])
+        frozen, truth = result.pairs.frozen, np.load(result.pairs.folder / "truth.npy")
         matching = np.load(self.out / cell.folders["predict"] / "matching.npy")
-        drawings = self.drawings.setdefault(cell.dataset, {}).setdefault(
+        drawings = self.drawings.setdefault(cell.dataset + ", whole graphs" * cell.whole, {}).setdefault(
             f"{cell.label}, seed {cell.seed}", []
         )
-        for kind, pair in chosen_pairs(result.accuracy[0], result.pairs.keypoints):
+        for kind, pair in chosen_pairs(percent(*result.ratio())[0], result.counts.keypoints[0]):
             own = slice(*frozen.offsets[pair : pair + 2])
-            starts, ends = (
-                side[own].round().astype(int) for side in (frozen.source_points, frozen.target_points)
-            )
+            starts = frozen.source_points[own].round().astype(int)
+            ends = frozen.target_points[slice(*frozen.target_offsets[pair : pair + 2])].round().astype(int)
             lines = [
                 Line(tuple(start), tuple(ends[match]) if match >= 0 else None, match == partner)
                 for start, match, partner in zip(starts, matching[own], truth[own], strict=True)
             ]
             about = result.pairs.table.iloc[pair]
             score = f"{sum(line.right for line in lines)} of {len(lines)}"
-            crops = self._crop(prepared, frozen.source[pair]), self._crop(prepared, frozen.target[pair])
+            crops = self._crop(crops_in, frozen.source[pair]), self._crop(crops_in, frozen.target[pair])
             drawings.append(
                 Drawing(f"{kind}: {score} ({about['category']}, {about['difficulty']})", crops, lines)
             )

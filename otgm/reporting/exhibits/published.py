@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from otgm.reporting.exhibits.table import SECONDARY, Entry, Row
-from otgm.store.shipped import BUNDLE
+from otgm.store.shipped import PUBLISHED
 
-MATCHING_FILE = BUNDLE / "results" / "published.csv"
-CLUSTERING_FILE = BUNDLE / "results" / "published-clustering.csv"
+MATCHING_FILE = PUBLISHED / "published.csv"
+CLUSTERING_FILE = PUBLISHED / "published-clustering.csv"
+PARTIAL_FILE = PUBLISHED / "published-partial.csv"
+PUBLISHED_OUTLIERS = {"willow": 10}
 GPU_HOURS = {"willow": 2, "voc": 4, "spair71k": 14}
 GPU_HOURS_SOURCE = "OTGM appendix, section C: 2, 4 and 14 hours on one RTX 3090"
 
@@ -27,7 +29,21 @@ def headline_figures() -> pd.DataFrame:
     figures = matching_figures()
     best_beta = figures.index == figures[figures["beta"].notna()]["accuracy"].idxmax()
     figures.loc[best_beta, "method"] = "OTGM (best β)"
-    return figures[~figures["method"].str.contains("beta=|ablation|config|baseline")]
+    later = _with_protocols()
+    later = later[later["protocol"].str.startswith("intersection")].assign(group="all")
+    later = later[~later["method"].isin(figures["method"])]
+    return pd.concat([figures[~figures["method"].str.contains("beta=|ablation|config|baseline")], later])
+
+
+def _with_protocols() -> pd.DataFrame:
+    """published-partial.csv in the columns of published.csv. Each source names its figure's protocol."""
+    figures = pd.read_csv(PARTIAL_FILE, keep_default_na=False).rename(columns={"value": "accuracy"})
+    return figures.assign(backbone="its own", source=figures["source"] + "; " + figures["protocol"])
+
+
+def partial_figures() -> pd.DataFrame:
+    figures = _with_protocols()
+    return figures[figures["metric"] == "f1"]
 
 
 @dataclass

@@ -1,45 +1,48 @@
 """What each method cost, as its runs recorded it."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from otgm.evaluation.notes import budget_note, counted, method_note, seeds_note, validation_warning
+from otgm.evaluation.notes import budget_note, method_note, seeds_note, validation_warning
 from otgm.evaluation.results import Result
 from otgm.reporting.exhibits.accuracy_tables import METHOD_COLUMNS
 from otgm.reporting.exhibits.published import GPU_HOURS, GPU_HOURS_SOURCE, Sources
-from otgm.reporting.exhibits.table import NOT_RUN, Entry, Row, Table
-from otgm.store.files import read_json
+from otgm.reporting.exhibits.table import NOT_RUN, Entry, Row, Table, block_of
+from otgm.store.records import Record
+from otgm.store.wording import counted
 
 _COLUMNS = ["Training (s)", "Test pairs a second", "Parameters (M)", "Peak memory (MB)"]
 
 
-def _records(out: Path, result: Result, role: str) -> list[dict[str, Any]]:
-    return [read_json(out / cell.folders[role] / "run.json") for cell in result.done if role in cell.folders]
+def _records(result: Result, role: str) -> list[Record]:
+    return [Record.load(result.out / cell.folders[role]) for cell in result.done if role in cell.folders]
 
 
-def _entries(trainings: list[dict[str, Any]], predictions: list[dict[str, Any]]) -> list[Entry]:
+def _entries(trainings: list[Record], predictions: list[Record]) -> list[Entry]:
     if not predictions:
         return [Entry(absent=NOT_RUN) for _ in _COLUMNS]
     if not trainings:  # predicted by other code, whose costs are unknown
         return [Entry() for _ in _COLUMNS]
     return [
-        Entry.over_seeds([record["facts"]["training_seconds"] for record in trainings]),
-        Entry.over_seeds([record["facts"]["pairs_per_second"] for record in predictions], digits=0),
-        Entry(trainings[0]["facts"]["parameters"] / 1e6, digits=2),
-        Entry(max(record["peak_memory_mb"] for record in trainings + predictions), digits=0),
+        Entry.over_seeds([record.facts["training_seconds"] for record in trainings]),
+        Entry.over_seeds([record.facts["pairs_per_second"] for record in predictions], digits=0),
+        Entry(trainings[0].facts["parameters"] / 1e6, digits=2),
+        Entry(max(record.peak_memory_mb for record in trainings + predictions), digits=0),
     ]
 
 
-def running_time_tables(out: Path, results: list[Result]) -> Iterator[Table]:
-    if not results:
-        return
+def running_time_tables(results: list[Result]) -> Iterator[Table]:
     rows, machines = [], set()
     for result in results:
-        trainings, predictions = _records(out, result, "train"), _records(out, result, "predict")
-        machines |= {f"{r['device']} ({r['cpu']}, {counted(r['threads'], 'thread')})" for r in trainings}
+        trainings, predictions = _records(result, "train"), _records(result, "predict")
+        machines |= {f"{r.device} ({r.cpu}, {counted(r.threads, 'thread')})" for r in trainings}
         cell = result.cell
-        rows.append(Row([cell.dataset, cell.label, cell.backbone], _entries(trainings, predictions)))
+        rows.append(
+            Row(
+                [cell.dataset, cell.label, cell.backbone],
+                _entries(trainings, predictions),
+                block_of([result]),
+            )
+        )
 
     sources = Sources()
     paper = sources.cite("OTGM", [GPU_HOURS_SOURCE])

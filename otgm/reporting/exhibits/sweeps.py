@@ -1,4 +1,4 @@
-"""Tables and plots of the `noise`, `beta` and `ablation` experiments."""
+"""Tables and plots of the `noise`, `noise-swap`, `beta` and `ablation` experiments."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from otgm.evaluation.notes import matching_notes, method_note, validation_warnin
 from otgm.evaluation.results import Result, pairs_of, summary_group
 from otgm.reporting.exhibits.accuracy_tables import METHOD_COLUMNS, method_rows
 from otgm.reporting.exhibits.published import Sources, matching_figures
-from otgm.reporting.exhibits.table import Entry, Row, Table, ranked
+from otgm.reporting.exhibits.table import Entry, Row, Table, block_of, ranked
 from otgm.reporting.rendering.pictures import Picture, colours, titled_figure
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
@@ -37,9 +37,10 @@ def noise_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
     for dataset, own in grouped(results, lambda result: result.cell.dataset).items():
         rates = dict(sorted(grouped(own, lambda result: result.cell.noise).items()))
         ran = pairs_of(own) is not None
+        rate_name = "rate of swaps" if own[0].cell.experiment == "noise-swap" else "noise rate"
         table = Table(
-            f"noise-{file_name(dataset)}",
-            f"Accuracy (%) on {dataset} against the noise rate",
+            f"{own[0].cell.experiment}-{file_name(dataset)}",
+            f"Accuracy (%) on {dataset} against the {rate_name}",
             METHOD_COLUMNS,
             [f"η = {rate:g}" for rate in rates],
             method_rows(own, list(rates.values())),
@@ -56,15 +57,13 @@ def noise_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
 
 
 def beta_tables(results: list[Result]) -> Iterator[Table]:
-    if not results:
-        return
     betas = sorted({result.cell.beta for result in results if result.cell.beta is not None})
     rows = []
     sweeps = grouped(results, lambda r: (r.cell.dataset, r.cell.label, r.cell.backbone, f"{r.cell.noise:g}"))
     for labels, sweep in sorted(sweeps.items(), key=lambda item: item[0][0] == "voc"):  # last: by the paper's
         by_beta = {result.cell.beta: result for result in sweep}
         entries = ranked([by_beta.get(beta) for beta in betas], summary_group(sweep))
-        rows.append(Row(list(labels), entries))
+        rows.append(Row(list(labels), entries, block_of(sweep)))
 
     paper, sources = matching_figures().dropna(subset="beta"), Sources()
     accuracy = dict(zip(paper["beta"], paper["accuracy"], strict=True))

@@ -1,15 +1,18 @@
 """A table of results, apart from how it is written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from otgm.evaluation.intervals import LEVEL, difference
-from otgm.evaluation.results import Group, Result
+from otgm.evaluation.pair_lists import Group
+from otgm.evaluation.results import Result
+from otgm.store.cells import grouped
 
-NOT_RUN = "not run"
+NOT_RUN, STALE = "not run", "stale"
+NAMES_HEADING = "Learn from keypoint names"
 PUBLISHED_HEADING = "Published, not run here"
 WITHIN_NOISE, FEWER_SEEDS, NOT_REPRODUCED, SECONDARY = "†", "§", "≠", "‡"
 MARKS = {
@@ -49,6 +52,12 @@ class Entry:
 class Row:
     labels: list[str]
     entries: list[Entry]
+    block: str = ""  # the heading of the rows that it stands among
+    remark: str = ""  # on its method
+
+    @property
+    def shown_labels(self) -> list[str]:
+        return [f"{self.labels[0]} ({self.remark})", *self.labels[1:]] if self.remark else self.labels
 
 
 @dataclass
@@ -64,6 +73,16 @@ class Table:
     printed: bool = True  # in the terminal, after a run
 
     @property
+    def blocks(self) -> dict[str, list[Row]]:
+        """The rows by their headings: first those with none, and last the published ones."""
+        own = grouped(sorted(self.rows, key=lambda row: bool(row.block)), lambda row: row.block)
+        return own | ({PUBLISHED_HEADING: self.published} if self.published else {})
+
+    @property
+    def has_figures(self) -> bool:
+        return any(entry.value is not None for row in self.rows for entry in row.entries)
+
+    @property
     def all_notes(self) -> list[str]:
         """What the marks in use mean, then the table's own notes, each once."""
         entries = [entry for row in self.rows + self.published for entry in row.entries]
@@ -71,7 +90,7 @@ class Table:
         if any(entry.deviation is not None for row in self.rows for entry in row.entries):
             key.append("Mean ± standard deviation over seeds.")
         if any(entry.best for entry in entries):
-            key.append("Bold: the best of this run.")
+            key.append("Bold: the best of its block, among equal backbones and budgets.")
         key += [
             f"{mark} {meaning}." for mark, meaning in MARKS.items() if any(mark in e.marks for e in entries)
         ]
@@ -91,24 +110,41 @@ def mark_best(entries: Sequence[Entry], within_noise: Callable[[int, int], bool]
             entries[i].marks += WITHIN_NOISE
 
 
-def ranked(results: Sequence[Result | None], group: Group | None) -> list[Entry]:
+def _entry(result: Result | None, group: Group | None, metric: str | None) -> Entry:
+    if result is None:
+        return Entry()
+    if not result.done and any(cell.stale for cell in result.planned):
+        return Entry(absent=STALE)
+    return Entry.over_seeds(result.scores(group, metric), len(result.planned))
+
+
+def ranked(results: Sequence[Result | None], group: Group | None, metric: str | None = None) -> list[Entry]:
     """Entries for rivals on one group of their common pairs. A result that was not planned is None."""
-    entries = [
-        Entry()
-        if result is None
-        else Entry.over_seeds(
-            group.score(result.accuracy) if group and result.done else [], len(result.planned)
+    entries = [_entry(result, group, metric) for result in results]
+
+    def mark(league: list[tuple[Result, Entry]], group: Group) -> None:
+        rivals, own = zip(*league, strict=True)
+        mark_best(
+            own, lambda best, other: difference(rivals[best], rivals[other], group, metric).within_noise
         )
-        for result in results
-    ]
 
-    def within_noise(best: int, other: int) -> bool:
-        a, b = results[best], results[other]
-        assert a and b and group
-        return difference(a, b, group).within_noise
-
-    mark_best(entries, within_noise)
+    ran = [(result, entry) for result, entry in zip(results, entries, strict=True) if result and result.done]
+    if group:
+        for league in grouped(ran, lambda pair: pair[0].league).values():
+            mark(league, group)
     return entries
+
+
+def block_of(results: Iterable[Result]) -> str:
+    return NAMES_HEADING * any(result.learns_from_names for result in results)
+
+
+def result_rows(results: Sequence[Result], columns: Sequence[Sequence[Entry]]) -> list[Row]:
+    """A row a result, labelled with its method and backbone."""
+    return [
+        Row([result.cell.label, result.cell.backbone], [column[i] for column in columns], block_of([result]))
+        for i, result in enumerate(results)
+    ]
 
 
 def rows_from_columns(labels: Sequence[Sequence[str]], columns: Sequence[Sequence[Entry]]) -> list[Row]:

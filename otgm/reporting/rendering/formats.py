@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from otgm.reporting.exhibits.table import MARKS, PUBLISHED_HEADING, Entry, Row, Table
+from otgm.reporting.exhibits.table import MARKS, Entry, Row, Table
 from otgm.store.escaping import csv_rows, latex, markdown
 
 LATEX_PANEL = 8  # columns of figures that stay legible on one page; more continue in a further table
@@ -14,12 +14,12 @@ LATEX_PANEL = 8  # columns of figures that stay legible on one page; more contin
 def as_markdown(table: Table) -> str:
     def line(row: Row) -> list[str]:
         figures = [(f"**{entry}**" if entry.best else str(entry)) + entry.marks for entry in row.entries]
-        return [*map(markdown, row.labels), *figures]
+        return [*map(markdown, row.shown_labels), *figures]
 
     header = [markdown(name) for name in table.label_columns + table.columns]
-    lines = [line(row) for row in table.rows]
-    if table.published:
-        lines += [[f"*{PUBLISHED_HEADING}*"] + [""] * (len(header) - 1), *map(line, table.published)]
+    lines = []
+    for heading, rows in table.blocks.items():
+        lines += [[f"*{heading}*"] + [""] * (len(header) - 1)] * bool(heading) + list(map(line, rows))
     alignment = ["left"] * len(table.label_columns) + ["right"] * len(table.columns)
     parts = [
         f"### {markdown(table.title)}",
@@ -39,19 +39,17 @@ def _latex_entry(entry: Entry) -> str:
 
 def _latex_tabular(table: Table, panel: slice) -> list[str]:
     def line(row: Row) -> str:
-        return " & ".join([*map(latex, row.labels), *map(_latex_entry, row.entries[panel])]) + r" \\"
+        return " & ".join([*map(latex, row.shown_labels), *map(_latex_entry, row.entries[panel])]) + r" \\"
 
     header = table.label_columns + table.columns[panel]
     lines = [
         rf"\begin{{tabular}}{{{'l' * len(table.label_columns)}{'r' * len(table.columns[panel])}}}",
         r"\toprule",
         " & ".join(map(latex, header)) + r" \\",
-        r"\midrule",
-        *map(line, table.rows),
     ]
-    if table.published:
-        heading = rf"\multicolumn{{{len(header)}}}{{l}}{{\emph{{{PUBLISHED_HEADING}}}}} \\"
-        lines += [r"\midrule", heading, *map(line, table.published)]
+    for heading, rows in table.blocks.items():
+        titled = rf"\multicolumn{{{len(header)}}}{{l}}{{\emph{{{heading}}}}} \\"
+        lines += [r"\midrule", *[titled] * bool(heading), *map(line, rows)]
     return [*lines, r"\bottomrule", r"\end{tabular}"]
 
 
@@ -86,8 +84,13 @@ def as_csv(table: Table) -> str:
     def rounded(entry: Entry, number: float | None) -> float | None:
         return None if number is None else round(number, entry.digits + 2)
 
-    def remarks(entry: Entry) -> str:
-        words = [entry.absent if entry.value is None else "", "best" if entry.best else ""]
+    def remarks(row: Row, entry: Entry) -> str:
+        words = [
+            entry.absent if entry.value is None else "",
+            "best" if entry.best else "",
+            row.remark,
+            row.block.lower(),
+        ]
         return "; ".join(filter(None, [*words, *(MARKS[mark] for mark in entry.marks)]))
 
     ours = "this run, on validation data" if table.warning else "this run"
@@ -96,7 +99,7 @@ def as_csv(table: Table) -> str:
     ]
     for origin, rows in ((ours, table.rows), ("published", table.published)):
         lines += [
-            [*row.labels, origin, column, rounded(e, e.value), rounded(e, e.deviation), remarks(e)]
+            [*row.labels, origin, column, rounded(e, e.value), rounded(e, e.deviation), remarks(row, e)]
             for row in rows
             for column, e in zip(table.columns, row.entries, strict=True)
             if e != Entry()

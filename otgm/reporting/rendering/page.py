@@ -16,9 +16,10 @@ from otgm.reporting.exhibits.drawn_matches import Gallery
 from otgm.reporting.exhibits.table import PUBLISHED_HEADING, Table
 from otgm.reporting.rendering.pictures import Picture
 from otgm.store.cells import Cell, grouped, over_seeds
-from otgm.store.files import read_json, value_hash
+from otgm.store.files import value_hash
+from otgm.store.records import Record
+from otgm.store.shipped import TEMPLATE
 
-TEMPLATE = Path(__file__).with_name("report.html.j2")
 _ENVIRONMENT_KEYS = ("commit", "device", "threads", "cpu", "versions")
 
 
@@ -31,10 +32,9 @@ class _Run:
     environment: int
 
 
-def _details(record: dict[str, Any]) -> str:
-    details = {key: record[key] for key in ("options", "facts")}
-    details["code hash"] = value_hash(record["code"])
-    details["sha256"] = {name: file["sha256"][:16] for name, file in record["files"].items()}
+def _details(record: Record) -> str:
+    details = {"options": record.options, "facts": record.facts, "code hash": value_hash(record.code)}
+    details["sha256"] = {name: file.sha256[:16] for name, file in record.files.items()}
     return json.dumps(details, ensure_ascii=False)
 
 
@@ -43,10 +43,10 @@ def _runs(out: Path, cells: list[Cell]) -> tuple[dict[str, _Run], list[str]]:
     runs: dict[str, _Run] = {}
     environments: dict[str, int] = {}
     for folder in dict.fromkeys(f for cell in cells if cell.problem is None for f in cell.folders.values()):
-        record = read_json(out / folder / "run.json")
-        environment = json.dumps({key: record[key] for key in _ENVIRONMENT_KEYS}, ensure_ascii=False)
+        record = Record.load(out / folder)
+        environment = json.dumps({key: getattr(record, key) for key in _ENVIRONMENT_KEYS}, ensure_ascii=False)
         number = environments.setdefault(environment, len(environments) + 1)
-        runs[folder] = _Run(len(runs), folder, record["seconds"], _details(record), number)
+        runs[folder] = _Run(len(runs), folder, record.seconds, _details(record), number)
     return runs, list(environments)
 
 
@@ -58,7 +58,7 @@ def _not_run(cells: list[Cell]) -> list[dict[str, Any]]:
     return [
         {
             "dataset": dataset,
-            "reason": reason,
+            "reason": f"Stale, as {reason}." if members[0].stale else reason,
             "experiments": listed(cell.experiment for cell in members),
             "methods": listed(cell.label for cell in members),
             "seeds": listed(cell.seed for cell in members),
@@ -77,7 +77,7 @@ def render_page(
 ) -> str:
     gallery = Gallery(out)
     for result in results:
-        if result.cell.experiment == "accuracy":
+        if result.cell.experiment in ("accuracy", "partial"):
             gallery.add(result)
     runs, environments = _runs(out, cells)
     templates = Environment(
@@ -94,7 +94,7 @@ def render_page(
         cells=cells,
         warning=validation_warning(results),
         caveats=method_note(cell for cell in cells if not cell.is_clustering),
-        sections={title: exhibits for title, exhibits in sections.items() if exhibits},
+        sections=sections,
         published_heading=PUBLISHED_HEADING,
         gallery=gallery,
         frame=FRAME,

@@ -4,4 +4,5 @@
 executor: slurm
 jobs: 50
 keep-going: true
+retries: 2  # a job that ran out of time resumes from its checkpoint
 latency-wait: 60

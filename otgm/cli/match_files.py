@@ -1,5 +1,6 @@
 """`otgm match`: two images and two keypoint files in, a matching and a picture out."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image, ImageDraw
 from otgm.data.images import open_rgb
 from otgm.data.user_csv import parse_numbers, read_table
 from otgm.errors import OtgmError
-from otgm.match import find_run, match_images
+from otgm.stages.inference import Model
 from otgm.store.files import replacing, write_text
 
 PICTURE_HEIGHT = 480
@@ -41,8 +42,6 @@ def match_files(
     keypoints: list[Path],
     file: Path,
     run: Path | None,
-    method: str,
-    dataset: str | None,
     backbone: str,
     weights: Path | None,
 ) -> str:
@@ -54,13 +53,16 @@ def match_files(
             f"Writing {file} and {picture} would overwrite a file. Choose another --out FILE.csv."
         )
     pictures, points = list(map(open_rgb, images)), list(map(_read_points, keypoints))
-    run = run and find_run(run, method, dataset)
-    matching = match_images(
-        pictures[0], points[0], pictures[1], points[1], run=run, backbone=backbone, weights=weights
+    model = Model.load(run, backbone, weights)
+    for note in model.notes:
+        print(f"otgm: note: {note}", file=sys.stderr)
+    matching, confidence = model.match(
+        model.see(pictures[0], points[0], "source"), model.see(pictures[1], points[1], "target")
     )
     partners = np.where(matching[:, None] >= 0, points[1][matching], np.nan)
     table = pd.DataFrame({"source": range(len(matching)), "target": matching})
     table[["source_x", "source_y", "target_x", "target_y"]] = np.hstack([points[0], partners])
+    table["confidence"] = confidence.round(3)
     write_text(file, table.to_csv(index=False))
     with replacing(picture) as partial:
         _drawn(pictures, points, matching).save(partial)

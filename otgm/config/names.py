@@ -1,0 +1,51 @@
+"""The built-in methods and backbones, and finding a name as a user typed it."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+from otgm.errors import OtgmError
+from otgm.store.shipped import BUILT_IN_FOLDERS
+
+_OURS = ("otgm", "otgm-trust")
+_BASELINES = ("bbgm", "common", "asar", "infonce", "hungarian")
+METHOD_SOURCES = {
+    name: folder / f"{name.replace('-', '_')}.py"
+    for folder, names in zip(BUILT_IN_FOLDERS, (_OURS, _BASELINES), strict=True)
+    for name in names
+}
+NAME_LEARNERS = ("url", "otgm-atlas")  # for tables in which they were not run, and so could not say so
+BACKBONE_TITLES = {
+    "dinov2-small": "DINOv2-small",
+    "resnet-50": "ResNet-50",
+    "vgg16-bn": "VGG16-BN",
+    "vgg16-bn-relu": "VGG16-BN (BBGM's layers)",
+    "tiny": "tiny random network",
+}
+# A user's own set or method may take any other built-in name: it may have had it before the suite did.
+RESERVED_DATASETS = (
+    "warps",
+    "willow",
+    "cub",
+    "spair71k",
+    "voc",
+    "digits",
+    "mnist",
+    "fashion-mnist",
+    "coil-20",
+)
+RESERVED_METHODS = (
+    *("otgm", "otgm-trust", "bbgm", "common", "asar", "infonce", "hungarian"),
+    *("srgwi", "srgwb", "kmeans", "spectral", "gwdr", "embed-then-cluster", "cluster-then-embed"),
+)
+
+
+def known(kind: str, name: str, choices: Collection[str]) -> str:
+    """`name` as `choices` spells it, whatever its case."""
+    if name in choices:
+        return name
+    for choice in choices:
+        if choice.lower() == name.strip().lower():
+            return choice
+    close = get_close_matches(name, choices, 1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise OtgmError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(choices) or 'none'}.")

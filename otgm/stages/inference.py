@@ -1,0 +1,111 @@
+"""A trained run, or an untrained backbone, applied to a user's own images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from PIL import Image
+from safetensors.torch import load_file
+from torch.nn import functional
+
+from otgm.api import Graphs, Matcher, PairBatch
+from otgm.config.names import BACKBONE_TITLES, METHOD_SOURCES, known
+from otgm.data.images import crop_to_frame, open_rgb
+from otgm.errors import OtgmError
+from otgm.methods.plugin import options_of_format_1
+from otgm.methods.rejection import Rejection, checked_scores, gives_scores
+from otgm.nn.backbones import Backbone, load_backbone, standardise
+from otgm.nn.frame import MAX_KEYPOINTS
+from otgm.nn.graphs import build_graphs
+from otgm.stages.models import WEIGHTS, assemble_matcher
+from otgm.stages.predict import partners
+from otgm.stages.reject import stored_rejection
+from otgm.stages.trained_runs import TrainedRun
+from otgm.store.kept_source import source_of
+from otgm.store.specs import ModelSpec, Training
+
+Picture = str | Path | Image.Image
+_SHARPNESS = 4.0  # of the softmax over a pair's standardised scores
+
+
+def _framed(picture: Picture, points: ArrayLike, side: str) -> tuple[np.ndarray, np.ndarray]:
+    image = picture.convert("RGB") if isinstance(picture, Image.Image) else open_rgb(Path(picture))
+    points = np.asarray(points, float)
+    if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
+        raise OtgmError(f"The {side} keypoints must be finite numbers, in an array of shape (n, 2).")
+    if not 1 <= len(points) <= MAX_KEYPOINTS:
+        raise OtgmError(f"The {side} image has {len(points)} keypoints, and may have 1 to {MAX_KEYPOINTS}.")
+    if (outside := ((points < -1) | (points > np.add(image.size, 1))).any(1)).any():
+        x, y = points[outside][0]
+        raise OtgmError(
+            f"The {side} keypoint ({x:g}, {y:g}) lies outside its {image.width}×{image.height} image."
+        )
+    return crop_to_frame(image, None, points)
+
+
+def _assembled(spec: ModelSpec, source: Path, weights: str | Path | None) -> tuple[Matcher, Backbone]:
+    network = load_backbone(spec.backbone, str(weights) if weights else None, spec.resolution).eval()
+    channels = network.channels, network.pooled_channels
+    return assemble_matcher(spec, source, channels, network if spec.finetune else None), network
+
+
+def _preference(scores: torch.Tensor) -> np.ndarray:
+    """(n, m): how clearly two points prefer each other, from 0 to 1. It needs no held-out pairs."""
+    finite = scores[scores.isfinite()]
+    logits = _SHARPNESS * scores / finite.std(correction=0).clamp(min=1e-12)
+    return (logits.softmax(0) * logits.softmax(1)).sqrt().nan_to_num().numpy()
+
+
+@dataclass(frozen=True)
+class Model:
+    matcher: Matcher
+    network: Backbone
+    finetuned: bool = False
+    rejection: Rejection | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, run: str | Path | None, backbone: str, weights: str | Path | None) -> Self:
+        if run is None:
+            name = backbone if "/" in backbone else known("backbone", backbone, BACKBONE_TITLES)
+            untrained = Training(steps=0, width=1)
+            spec = ModelSpec(
+                method="", method_options={}, seed=0, backbone=name, finetune=False, training=untrained
+            )
+            return cls(*_assembled(spec, METHOD_SOURCES["hungarian"], weights))
+        trained = TrainedRun.open(Path(run))
+        spec, notes = trained.spec, list(trained.notes)
+        with source_of(trained.folder, trained.record, trained.source) as (source, note):
+            if trained.record.format == 1:
+                spec = spec.model_copy(
+                    update={"method_options": options_of_format_1(source) | spec.method_options}
+                )
+            matcher, network = _assembled(spec, source, weights or trained.weights())
+        try:
+            matcher.load_state_dict(load_file(trained.folder / WEIGHTS))
+        except RuntimeError:
+            raise OtgmError(f"The weights in {run} do not fit today's {trained.source}.") from None
+        notes = [note] if note else notes
+        return cls(matcher, network, spec.finetune, stored_rejection(trained.rejection), tuple(notes))
+
+    @torch.no_grad()
+    def see(self, picture: Picture, points: ArrayLike, side: str) -> Graphs:
+        crop, points = _framed(picture, points, side)
+        pixels = standardise(crop[None])
+        return build_graphs([points], pixels if self.finetuned else self.network(pixels))
+
+    @torch.no_grad()
+    def match(self, source: Graphs, target: Graphs) -> tuple[np.ndarray, np.ndarray]:
+        """Each source point's partner or -1, and the confidence of each match, NaN where there is none."""
+        batch = PairBatch(source, target)
+        matching = partners(self.matcher, batch, self.rejection).numpy()
+        if gives_scores(self.matcher):
+            scores = checked_scores(self.matcher, batch)[0]
+        else:
+            ours, theirs = map(functional.normalize, self.matcher.embed(batch))
+            scores = ours @ theirs.T
+        chances = self.rejection.confidence(scores.numpy()) if self.rejection else _preference(scores)
+        return matching, np.where(matching >= 0, chances[np.arange(len(matching)), matching], np.nan)

@@ -1,0 +1,91 @@
+"""The one trainer, for every method."""
+
+import pickle
+import time
+from collections.abc import Mapping
+from functools import reduce
+from operator import add
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from otgm.api import Matcher
+from otgm.data.batches import TrainingBatches
+from otgm.errors import OtgmError
+from otgm.store.files import FORMAT_VERSION, replacing
+from otgm.store.specs import Training
+
+
+def _summed(answer: object) -> tuple[torch.Tensor, dict[str, float]]:
+    """The loss, and its terms if the method names them."""
+    terms: Mapping[Any, Any] = answer if isinstance(answer, Mapping) else {"": answer}
+    tensors = [term for term in terms.values() if isinstance(term, torch.Tensor) and term.numel() == 1]
+    if not tensors or len(tensors) + sum(isinstance(term, int | float) for term in terms.values()) < len(
+        terms
+    ):
+        raise OtgmError("loss must return a scalar tensor, or a dict of named scalars whose sum is the loss.")
+    if not isinstance(answer, Mapping):
+        return tensors[0], {}
+    return reduce(add, terms.values()), {
+        str(name): torch.as_tensor(term).item() for name, term in terms.items()
+    }
+
+
+class Trainer:
+    """Adam on the method's loss. Batches, randomness and rates follow from the step's number, so a resumed
+    run needs nothing but the weights and Adam's moments to end as an unbroken one does."""
+
+    def __init__(self, matcher: Matcher, batches: TrainingBatches, settings: Training) -> None:
+        self.matcher, self.batches, self.settings = matcher.train(), batches, settings
+        groups = matcher.parameter_groups(settings.learning_rate, settings.backbone_rate)
+        self.optimiser = torch.optim.Adam(groups, lr=settings.learning_rate, fused=True)
+        self.rates = [group["lr"] for group in self.optimiser.param_groups]
+        self.losses: list[float] = []
+        self.terms: list[dict[str, float]] = []  # for each step, the loss's named terms
+        self.validation: dict[int, float] = {}  # percent right, after so many steps
+        self.seconds = 0.0
+
+    def advance(self) -> None:
+        started, done, steps = time.perf_counter(), len(self.losses), self.settings.steps
+        halvings = sum(done >= round(share * steps) for share in self.settings.halve_at)
+        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
+            group["lr"] = rate * 0.5**halvings
+        torch.manual_seed(int(np.random.SeedSequence([self.batches.seed, done]).generate_state(1)[0]))
+        loss, terms = _summed(self.matcher.loss(*self.batches.draw(done, (done + 1) / steps)))
+        if not torch.isfinite(loss):
+            named = ", ".join(f"{name} = {value:g}" for name, value in terms.items())
+            raise OtgmError(f"The loss is {loss.item()} at step {done + 1}{f' ({named})' if terms else ''}.")
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        with torch.no_grad():
+            self.matcher.after_step()
+        self.losses.append(loss.item())
+        self.terms.append(terms)
+        self.seconds += time.perf_counter() - started
+
+    def save(self, path: Path) -> None:
+        state: dict[str, Any] = {
+            "matcher": self.matcher.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+        }
+        state |= {"terms": self.terms, "validation": self.validation}
+        with replacing(path) as partial, partial.open("wb") as stream:
+            torch.save(
+                {"format": FORMAT_VERSION, "losses": self.losses, "seconds": self.seconds, **state}, stream
+            )
+
+    def resume(self, path: Path) -> None:
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+            print(f"{path} is damaged, so training starts again.")
+            return
+        self.matcher.load_state_dict(state["matcher"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.losses, self.seconds = state["losses"], state["seconds"]
+        self.terms = state.get("terms", [{}] * len(self.losses))
+        self.validation = state.get("validation", {})
+        print(f"Resuming after step {len(self.losses)}.")

@@ -1,0 +1,143 @@
+"""What a source file does and imports, learned without running it."""
+
+import ast
+import os
+import sysconfig
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+from otgm.store.files import value_hash
+from otgm.store.shipped import PACKAGE
+
+_PLUMBING = tuple(PACKAGE / name for name in ("errors.py", "__init__.py", "store", "config", "plan", "cli"))
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+
+@dataclass(frozen=True)
+class Module:
+    body: str  # a hash of its syntax tree without docstrings and imports' paths; empty if it does nothing
+    targets: tuple[Path, ...]  # where each import without a path leads
+    runs: tuple[Path, ...]  # those files, and the `__init__.py` on the way to them
+    data_files: tuple[str, ...]  # its DATA_FILES
+
+
+def is_installed(path: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(
+        _STANDARD_LIBRARY
+    )
+
+
+def search_path(entry: Path) -> tuple[Path, ...]:
+    """Where the imports of a method's file are looked for: beside it, and on PYTHONPATH."""
+    if entry.is_relative_to(PACKAGE):
+        return ()
+    extra = map(Path, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return (entry.parent, *(path for path in extra if path.is_absolute() and not is_installed(path)))
+
+
+def package_file(module: str) -> Path:
+    return PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+
+
+def module_files(name: str, level: int, importer: Path, roots: tuple[Path, ...]) -> list[Path]:
+    """The files that importing `name` runs, outermost first, unless they belong to an installed library."""
+    parts = name.split(".")
+    if level:
+        roots = tuple(importer.parents[level - 1 : level])
+    elif parts[0] == "otgm":
+        roots = (PACKAGE.parent,)
+    elif importer.is_relative_to(PACKAGE):
+        return []
+    for root in roots:
+        stems = [root.joinpath(*parts[:depth]) for depth in range(not level, len(parts) + 1)]
+        files = [
+            path
+            for stem in stems
+            for path in (stem / "__init__.py", *([] if stem == root else [stem.with_name(f"{stem.name}.py")]))
+            if path.is_file()
+        ]
+        if files:
+            return files
+    return []
+
+
+def parse(content: bytes) -> ast.Module:
+    try:
+        return ast.parse(content)
+    except (SyntaxError, ValueError):  # the jobs that run the file report the error
+        return ast.Module([ast.Expr(ast.Constant(content))], [])
+
+
+def _is_docstring(node: ast.AST) -> bool:
+    return (
+        isinstance(node, ast.Expr)
+        and isinstance(node.value, ast.Constant)
+        and isinstance(node.value.value, str)
+    )
+
+
+@dataclass(frozen=True)
+class _Import:
+    module: str
+    level: int
+    name: str | None  # None for a plain `import module`
+    bound: str
+
+
+@cache
+def _stripped(content: bytes) -> tuple[str, tuple[_Import, ...], tuple[str, ...]]:
+    """The code with each import cut down to the name that it binds; the imports in order; DATA_FILES."""
+    tree, imports = parse(content), []
+    blocks = [
+        block
+        for node in ast.walk(tree)
+        for field in ("body", "orelse", "finalbody")
+        if isinstance(block := getattr(node, field, None), list)
+    ]
+    for block in blocks:
+        statements, block[:] = [node for node in block if not _is_docstring(node)], []
+        for importing, run in groupby(statements, lambda node: isinstance(node, ast.Import | ast.ImportFrom)):
+            if not importing:
+                block += run
+                continue
+            # Sorted by the bound name, since moving a module reorders its importers' lines.
+            found = sorted((one for node in run for one in _imports_in(node)), key=lambda one: one.bound)
+            block += [ast.Import([ast.alias(one.name or one.module, one.bound)]) for one in found]
+            imports += found
+    return ast.unparse(tree), tuple(imports), _declared_data(tree)
+
+
+def _imports_in(node: ast.Import | ast.ImportFrom) -> list[_Import]:
+    if isinstance(node, ast.Import):
+        return [
+            _Import(each.name, 0, None, each.asname or each.name.partition(".")[0]) for each in node.names
+        ]
+    return [
+        _Import(node.module or "", node.level, each.name, each.asname or each.name) for each in node.names
+    ]
+
+
+def _declared_data(tree: ast.Module) -> tuple[str, ...]:
+    for node in reversed(tree.body):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Name) and target.id == "DATA_FILES":
+                with suppress(ValueError, TypeError):
+                    names = ast.literal_eval(node.value)
+                    return (names,) if isinstance(names, str) else tuple(map(str, names))
+    return ()
+
+
+def read_module(path: Path, roots: tuple[Path, ...]) -> Module:
+    code, imports, data_files = _stripped(path.read_bytes())
+    libraries, targets, runs = [], [], []
+    for one in imports:
+        files = module_files(".".join(filter(None, [one.module, one.name])), one.level, path, roots)
+        libraries.append("" if files else one.module)
+        counted = [file for file in files if not any(map(file.is_relative_to, _PLUMBING))]
+        targets += counted[-1:]
+        runs += counted
+    return Module(value_hash([code, libraries]) if code else "", tuple(targets), tuple(runs), data_files)

@@ -1,0 +1,4 @@
+# Snakemake reads this by itself, since it lies beside the Snakefile.
+keep-going: true  # one broken method or missing data set leaves all other cells
+rerun-incomplete: true  # after a killed call
+nolock: true  # each run has its own lock, so that calls can share a results folder
