@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from otgm.api import Matcher, PairBatch, Targets
-from otgm.nn.affinity import GatedAffinity, edge_ends
+from otgm.nn.affinity import GatedAffinity, edge_ends, matching_matrix, sum_along_edges
 from otgm.nn.encoder import Encoder, Encoding
 from otgm.transport import blackbox_qap, solve_qap
 
@@ -22,6 +22,7 @@ class Options:
 class BBGM(Matcher):
     encoder: Encoder
     options: Options
+    trains_on_unmatched = True
 
     def __init__(self, encoder: Encoder, options: Options) -> None:
         super().__init__(encoder, options)
@@ -53,14 +54,13 @@ class BBGM(Matcher):
     def scores(self, batch: PairBatch) -> Tensor:
         """For each match that the solver makes, the cost of undoing it alone. Other matches are ruled out."""
         node_costs, edge_costs = self.costs(batch, self.encoder(batch))
-        partner = solve_qap(node_costs, edge_costs, *_structure(batch))
-        found = partner[:, :, None] == torch.arange(node_costs.shape[2], device=partner.device)
+        found = matching_matrix(solve_qap(node_costs, edge_costs, *_structure(batch)), batch)
         if edge_costs is not None:
             source, target = edge_ends(batch.source), edge_ends(batch.target)
-            for own, other in ((0, 1), (1, 0)):  # a match is the start of some edges and the end of others
-                carried = source[other] @ found.to(edge_costs.dtype) @ target[other].mT
-                node_costs = node_costs + source[own].mT @ (edge_costs * carried) @ target[own]
-        return (-node_costs).masked_fill(~found, -torch.inf)
+            leaving = sum_along_edges(found, edge_costs, source, target)
+            arriving = sum_along_edges(found, edge_costs, source[::-1], target[::-1])
+            node_costs = node_costs + leaving + arriving
+        return (-node_costs).masked_fill(found == 0, -torch.inf)
 
 
 def _structure(batch: PairBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -4,10 +4,10 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from otgm.api import PairBatch, Targets
-from otgm.nn.contrastive import ContrastiveMatcher, contrastive_loss
+from otgm.nn.contrastive import ContrastiveMatcher, consistency_loss, contrastive_loss, follow
 from otgm.nn.encoder import Encoder
 
 
@@ -46,24 +46,5 @@ class Common(ContrastiveMatcher):
 
     def after_step(self) -> None:
         super().after_step()
-        pairs: list[tuple[nn.Module, nn.Module]] = [
-            (self.teacher_encoder, self.encoder),
-            (self.teacher_head, self.head),
-        ]
-        for teacher, student in pairs:
-            for average, parameter in zip(teacher.parameters(), student.parameters(), strict=True):
-                average.lerp_(parameter, 1 - self.options.momentum)
-
-
-def consistency_loss(source: Tensor, target: Tensor, teacher_cosines: Tensor) -> Tensor:
-    """(1/N) Σ_ij w_i w_j [(PPᵀ − RRᵀ)² + (PRᵀ − RPᵀ)²]_ij for aligned (N, d) embeddings P and R.
-
-    w is the teacher's confidence in each correspondence, rescaled to [0, 1].
-    """
-    matched = teacher_cosines.diagonal()
-    confidence = sum(matched / teacher_cosines.sum(axis).clamp(min=1e-12) for axis in (0, 1))
-    lowest, highest = torch.aminmax(torch.as_tensor(confidence))
-    weights = (confidence - lowest) / (highest - lowest).clamp(min=1e-12)
-    across = source @ target.T
-    errors = (source @ source.T - target @ target.T).square() + (across - across.T).square()
-    return weights @ errors @ weights / len(source)
+        follow(self.teacher_encoder, self.encoder, self.options.momentum)
+        follow(self.teacher_head, self.head, self.options.momentum)

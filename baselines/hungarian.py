@@ -1,10 +1,9 @@
 """A yardstick: the Hungarian algorithm on the cosine similarity of untrained backbone features."""
 
 from torch import Tensor
-from torch.nn import functional
 
 from otgm.api import Matcher, PairBatch
-from otgm.nn.contrastive import similarities
+from otgm.nn.contrastive import similarities, untrained_embeddings
 from otgm.nn.encoder import Encoder
 from otgm.transport import hungarian
 
@@ -14,9 +13,7 @@ class Hungarian(Matcher):
     learns = False
 
     def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
-        reading = self.encoder.read(batch)
-        features = functional.normalize(reading.features)
-        return features[: reading.source_nodes], features[reading.source_nodes :]
+        return untrained_embeddings(self.encoder, batch)
 
     def scores(self, batch: PairBatch) -> Tensor:
         return similarities(batch, *self.embed(batch))

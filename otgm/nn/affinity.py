@@ -1,5 +1,6 @@
-"""BBGM's node and edge affinities, which NGMv2 uses too."""
+"""BBGM's node and edge affinities, which NGMv2 uses too, and sums over pairs of edges."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -39,6 +40,22 @@ def edge_ends(graphs: Graphs) -> tuple[Tensor, Tensor]:
         graphs.points.dtype
     )
     return ends[:, :, 0], ends[:, :, 1]
+
+
+def sum_along_edges(
+    values: Tensor, weights: Tensor, source: tuple[Tensor, Tensor], target: tuple[Tensor, Tensor]
+) -> Tensor:
+    """(B, n, m): for each (i, k), the sum of weights[i→j, k→l]·values[j, l] over all edges i→j and k→l.
+
+    `weights` is (B, e, f); `source` and `target` are the two sides' `edge_ends`.
+    """
+    return source[0].mT @ (source[1] @ values @ target[1].mT * weights) @ target[0]
+
+
+def matching_matrix(partner: Tensor, batch: PairBatch) -> Tensor:
+    """(B, n) partners, or -1, as (B, n, m) zeros and ones."""
+    columns = torch.arange(batch.target.mask.shape[1], device=partner.device)
+    return (partner[:, :, None] == columns).to(batch.source.points.dtype)
 
 
 def _incidence(graphs: Graphs) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the contrastive methods share: the projection head, the loss, and decoding by cosine similarity."""
+"""What the contrastive methods share: the projection head, the losses, and decoding by cosine similarity."""
 
 import math
 from typing import Any
@@ -59,6 +59,33 @@ def contrastive_loss(
     if weights is None:
         return losses.mean() / 2
     return (weights * losses).sum() / (2 * weights.sum().clamp(min=1e-8))
+
+
+def consistency_loss(source: Tensor, target: Tensor, teacher_cosines: Tensor) -> Tensor:
+    """(1/N) Σ_ij w_i w_j [(PPᵀ − RRᵀ)² + (PRᵀ − RPᵀ)²]_ij for aligned (N, d) embeddings P and R.
+
+    w is the teacher's confidence in each correspondence, rescaled to [0, 1].
+    """
+    matched = teacher_cosines.diagonal()
+    confidence = sum(matched / teacher_cosines.sum(axis).clamp(min=1e-12) for axis in (0, 1))
+    lowest, highest = torch.aminmax(torch.as_tensor(confidence))
+    weights = (confidence - lowest) / (highest - lowest).clamp(min=1e-12)
+    across = source @ target.T
+    errors = (source @ source.T - target @ target.T).square() + (across - across.T).square()
+    return weights @ errors @ weights / len(source)
+
+
+def follow(teacher: nn.Module, student: nn.Module, momentum: float) -> None:
+    """One step of the teacher's parameters, which are a moving average of the student's."""
+    for average, parameter in zip(teacher.parameters(), student.parameters(), strict=True):
+        average.lerp_(parameter, 1 - momentum)
+
+
+def untrained_embeddings(encoder: Encoder, batch: PairBatch) -> tuple[Tensor, Tensor]:
+    """The backbone's features at the source and the target nodes, of unit length."""
+    reading = encoder.read(batch)
+    features = functional.normalize(reading.features)
+    return features[: reading.source_nodes], features[reading.source_nodes :]
 
 
 def similarities(batch: PairBatch, source: Tensor, target: Tensor) -> Tensor:

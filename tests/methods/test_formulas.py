@@ -119,7 +119,7 @@ def test_edge_affinities_are_gated_products_of_feature_differences():
 
 @pytest.mark.parametrize("dense_entries", [0, 10**6])
 def test_the_association_graph_averages_over_positive_affinities(monkeypatch, dense_entries):
-    monkeypatch.setattr(asar, "DENSE_ENTRIES", dense_entries)
+    monkeypatch.setattr("otgm.nn.association.DENSE_ENTRIES", dense_entries)
     batch = random_batch((4,), (5,))
     source, target = batch.source.edge_lists[0], batch.target.edge_lists[0]
     nodes, edges, values = (
