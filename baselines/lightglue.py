@@ -115,7 +115,6 @@ class LightGlue(Matcher):
         width, heads = encoder.width, options.heads
         if width % (2 * heads):
             raise OtgmError(f"lightglue needs a width divisible by twice its {heads} heads, not {width}.")
-        self.norm = nn.LayerNorm(width)
         self.frequencies = nn.Linear(2, width // heads // 2, bias=False)
         nn.init.normal_(self.frequencies.weight)
         self.layers = nn.ModuleList(Layer(width, heads) for _ in range(options.layers))
@@ -125,9 +124,7 @@ class LightGlue(Matcher):
         """Both sides' padded nodes after each layer."""
         encoding, pair = self.encoder(batch), (batch.source, batch.target)
         angles = [graphs.padded(self.frequencies(2 * graphs.points / FRAME - 1)) for graphs in pair]
-        states = [
-            [batch.source.padded(self.norm(encoding.source)), batch.target.padded(self.norm(encoding.target))]
-        ]
+        states = [[batch.source.padded(encoding.source), batch.target.padded(encoding.target)]]
         for layer in self.layers:
             states.append(layer(states[-1], angles, _masks(batch)))
         return states[1:]

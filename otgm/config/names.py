@@ -7,7 +7,7 @@ from otgm.errors import OtgmError
 from otgm.store.shipped import BUILT_IN_FOLDERS
 
 _OURS = ("otgm", "otgm-trust")
-_BASELINES = ("bbgm", "common", "asar", "infonce", "hungarian")
+_BASELINES = ("bbgm", "common", "asar", "infonce", "hungarian", "ngmv2", "lightglue", "common-plus", "rrwm")
 METHOD_SOURCES = {
     name: folder / f"{name.replace('-', '_')}.py"
     for folder, names in zip(BUILT_IN_FOLDERS, (_OURS, _BASELINES), strict=True)

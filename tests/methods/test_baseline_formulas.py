@@ -147,7 +147,7 @@ def test_lightglue_agrees_with_its_formulas_on_each_pair_alone():
     graphs, matched, single = (batch.source, batch.target), [], []
     for p, (n, m) in sizes_of(batch):
         a, b = (
-            matcher.norm(nodes[side.owner == p])
+            nodes[side.owner == p]
             for nodes, side in zip((encoding.source, encoding.target), graphs, strict=True)
         )
         turns = [(1j * matcher.frequencies(side.points[side.owner == p] / 128 - 1)).exp() for side in graphs]

@@ -36,3 +36,29 @@ schedules:
   - methods: [bbgm, asar]
     datasets: [willow]
     training: {steps: 500, learning_rate: 0.004, backbone_rate: 0.00004, halve_at: [0.2]}
+  # From ThinkMatch's configurations. These two are not selected above: ask for them with --methods.
+  - methods: [ngmv2]
+    datasets: [voc]
+    training: {steps: 40000, learning_rate: 0.002, halve_at: [0.1, 0.2, 0.3, 0.4, 0.5]}
+  - methods: [ngmv2]
+    datasets: [spair71k]
+    training: {steps: 8000, learning_rate: 0.002, halve_at: [0.2, 0.4, 0.6, 0.8]}
+  - methods: [ngmv2]
+    datasets: [willow]
+    training: {learning_rate: 0.0025, backbone_rate: 0.000025, halve_at: [0.2]}
+  - methods: [common-plus]
+    datasets: [voc]
+    training: {steps: 40000, halve_at: [0.1, 0.2, 0.3, 0.4]}
+    options: {warmup: 0.05}
+  - methods: [common-plus]
+    datasets: [spair71k]
+    training: {steps: 10000, halve_at: [0.2, 0.4, 0.6, 0.8]}
+    options: {warmup: 0.05}
+  - methods: [common-plus]
+    datasets: [willow]
+    training: {learning_rate: 0.002, backbone_rate: 0.000025}
+  - methods: [common-plus]
+    datasets: [willow]
+    experiments: [partial]
+    training: {steps: 3000, halve_at: [0.2, 0.4]}
+    options: {warmup: 0.1}
