@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from otgm.compilation import cached_njit
+from otgm.store.compilation import cached_njit
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract"}

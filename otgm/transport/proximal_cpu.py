@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from otgm.compilation import cached_njit
+from otgm.store.compilation import cached_njit
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
 compiled = cached_njit(fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")

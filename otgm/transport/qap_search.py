@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from otgm.compilation import cached_njit
+from otgm.store.compilation import cached_njit
 
 compiled = cached_njit(error_model="numpy", fastmath={"reassoc"})
 Index = np.uint32

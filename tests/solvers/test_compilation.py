@@ -7,7 +7,7 @@ import numba
 import pytest
 
 import otgm
-from otgm import compilation
+from otgm.store import compilation
 
 
 @pytest.fixture
