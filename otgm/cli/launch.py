@@ -11,10 +11,12 @@ from pathlib import Path
 
 import psutil
 import yaml
+from platformdirs import user_cache_path
 
 from otgm.cli.outcome import CALL_VARIABLE, Outcome, concluded
 from otgm.cli.progress import follow
 from otgm.config.layers import Layer
+from otgm.config.loading import USER_CACHE
 from otgm.config.names import BACKBONE_TITLES
 from otgm.plan.announcement import announcement, uses_gpu
 from otgm.plan.plan import Plan
@@ -46,6 +48,27 @@ def _working_folder(out: Path, call: str, dry_run: bool) -> AbstractContextManag
         return tempfile.TemporaryDirectory()
     (out / "logs" / call).mkdir(parents=True)
     return nullcontext(str(out / "logs" / call))
+
+
+def _can_write_in(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+def _cache_variables(working_folder: Path) -> dict[str, str]:
+    """Snakemake stops if it cannot write in the user's cache, as in a container. Only its own cache moves."""
+    if _can_write_in(user_cache_path("snakemake")):
+        return {}
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return {
+        "XDG_CACHE_HOME": str((USER_CACHE if _can_write_in(USER_CACHE) else working_folder) / "libraries"),
+        "HF_HOME": os.environ.get("HF_HOME", str(usual / "huggingface")),
+        "OTGM_CACHE": str(USER_CACHE),
+    }
 
 
 def _for_snakemake(extra: list[str], out: Path) -> list[str]:
@@ -124,7 +147,9 @@ def run_workflow(
             uses_gpu(config) and "--profile" not in extra
         )
         command += ["--cores", str(cores or "all"), *_for_snakemake(extra, config.out)]
-        environment = os.environ | {CALL_VARIABLE: f"{call} {'quiet' * quiet}"}
+        environment = (
+            os.environ | _cache_variables(Path(folder)) | {CALL_VARIABLE: f"{call} {'quiet' * quiet}"}
+        )
         with _started(command, environment, piped=quiet) as snakemake:
             last_lines = follow(snakemake.stderr, len(plan.unfinished)) if quiet else ""
             status = snakemake.wait()
