@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from otgm.stages.inference import Model, Picture
+from otgm.data.images import Picture
+from otgm.stages.inference import Model
 from otgm.stages.trained_runs import find_run
 
 __all__ = ["find_run", "match_images"]
@@ -24,6 +25,7 @@ def match_images(
 ) -> np.ndarray:
     """For each source keypoint, the row of its partner in `target_points`, or -1. Points are (x, y) pixels.
 
+    An image is a path or a PIL image. Points refer to it as a viewer shows it, after its EXIF orientation.
     `run` is a training folder (see `find_run`). Without one, untrained features of `backbone` are matched.
     A run of `partial` leaves points without a partner unmatched. `weights` names the backbone's weights
     in place of the model hub.

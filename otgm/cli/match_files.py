@@ -1,6 +1,7 @@
 """`otgm match`: two images and two keypoint files in, a matching and a picture out."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from otgm.errors import OtgmError
 from otgm.stages.inference import Model
 from otgm.store.files import replacing, write_text
 
-PICTURE_HEIGHT = 480
+PANEL = (1440, 480)  # the largest width and height at which an image is drawn
 
 
 def _read_points(path: Path) -> np.ndarray:
@@ -22,11 +23,15 @@ def _read_points(path: Path) -> np.ndarray:
 
 
 def _drawn(images: list[Image.Image], points: list[np.ndarray], matching: np.ndarray) -> Image.Image:
-    widths = [max(1, round(image.width * PICTURE_HEIGHT / image.height)) for image in images]
-    canvas, placed = Image.new("RGB", (sum(widths), PICTURE_HEIGHT)), []
-    for image, own, width, left in zip(images, points, widths, (0, widths[0]), strict=True):
-        canvas.paste(image.resize((width, PICTURE_HEIGHT)), (left, 0))
-        placed.append(own * PICTURE_HEIGHT / image.height + (left, 0))
+    scales = [np.divide(PANEL, image.size).min() for image in images]
+    panels = [
+        image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+        for image, scale in zip(images, scales, strict=True)
+    ]
+    canvas, placed = Image.new("RGB", (panels[0].width + panels[1].width, PANEL[1])), []
+    for panel, own, scale, left in zip(panels, points, scales, (0, panels[0].width), strict=True):
+        canvas.paste(panel, corner := (left, (PANEL[1] - panel.height) // 2))
+        placed.append(own * scale + corner)
     pen = ImageDraw.Draw(canvas)
     for source, target in enumerate(matching):
         if target >= 0:
@@ -54,11 +59,11 @@ def match_files(
         )
     pictures, points = list(map(open_rgb, images)), list(map(_read_points, keypoints))
     model = Model.load(run, backbone, weights)
-    for note in model.notes:
+    with warnings.catch_warnings(record=True) as doubts:
+        source, target = map(model.see, pictures, points, ("source", "target"))
+    for note in (*model.notes, *(doubt.message for doubt in doubts)):
         print(f"otgm: note: {note}", file=sys.stderr)
-    matching, confidence = model.match(
-        model.see(pictures[0], points[0], "source"), model.see(pictures[1], points[1], "target")
-    )
+    matching, confidence = model.match(source, target)
     partners = np.where(matching[:, None] >= 0, points[1][matching], np.nan)
     table = pd.DataFrame({"source": range(len(matching)), "target": matching})
     table[["source_x", "source_y", "target_x", "target_y"]] = np.hstack([points[0], partners])

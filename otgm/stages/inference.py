@@ -1,5 +1,6 @@
 """A trained run, or an untrained backbone, applied to a user's own images."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -7,13 +8,13 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from PIL import Image
 from safetensors.torch import load_file
 from torch.nn import functional
 
 from otgm.api import Graphs, Matcher, PairBatch
 from otgm.config.names import BACKBONE_TITLES, METHOD_SOURCES, known
-from otgm.data.images import crop_to_frame, open_rgb
+from otgm.data.images import Picture, crop_to_frame, open_rgb
+from otgm.datasets.plausibility import convention
 from otgm.errors import OtgmError
 from otgm.methods.plugin import options_of_format_1
 from otgm.methods.rejection import Rejection, checked_scores, gives_scores
@@ -27,12 +28,11 @@ from otgm.stages.trained_runs import TrainedRun
 from otgm.store.kept_source import source_of
 from otgm.store.specs import ModelSpec, Training
 
-Picture = str | Path | Image.Image
 _SHARPNESS = 4.0  # of the softmax over a pair's standardised scores
 
 
 def _framed(picture: Picture, points: ArrayLike, side: str) -> tuple[np.ndarray, np.ndarray]:
-    image = picture.convert("RGB") if isinstance(picture, Image.Image) else open_rgb(Path(picture))
+    image = open_rgb(picture)
     points = np.asarray(points, float)
     if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
         raise OtgmError(f"The {side} keypoints must be finite numbers, in an array of shape (n, 2).")
@@ -43,6 +43,9 @@ def _framed(picture: Picture, points: ArrayLike, side: str) -> tuple[np.ndarray,
         raise OtgmError(
             f"The {side} keypoint ({x:g}, {y:g}) lies outside its {image.width}×{image.height} image."
         )
+    # A few points may well lie in one corner, so this is no reason to refuse.
+    if (doubt := convention(points, np.array([image.size]))) and doubt[0]:
+        warnings.warn(f"Among the {side} keypoints, {doubt[1]}", stacklevel=2)
     return crop_to_frame(image, None, points)
 
 
