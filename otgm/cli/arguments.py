@@ -67,7 +67,7 @@ def one_dataset(arguments: Namespace) -> "Config":
     from otgm.config.loading import blaming, load_config
 
     name = arguments.dataset
-    if name.lower().endswith((".csv", ".tsv", ".txt", ".json")):
+    if name.lower().endswith((".csv", ".tsv", ".txt", ".json")) or ("." in name and Path(name).is_file()):
         user = user_layer(arguments, datasets={"table": {"table": name}}, select={"datasets": ["table"]})
     else:
         user = user_layer(arguments, datasets=[name])

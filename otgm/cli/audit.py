@@ -13,13 +13,16 @@ from otgm.config.loading import selected
 from otgm.config.schema import Config
 from otgm.data.batches import ImageStore, cached_maps
 from otgm.data.duplicates import repeated_pictures
+from otgm.data.images import from_frame
+from otgm.data.prepared import BOX_COLUMNS
 from otgm.errors import OtgmError
 from otgm.methods.trust import judge
 from otgm.reporting.rendering.contact_sheet import contact_sheet
 from otgm.store.escaping import csv_text
-from otgm.store.files import replacing, write_text
+from otgm.store.files import read_json, replacing, write_text
 
 SHOWN = 24
+COLUMNS = ["image", "keypoint", "trust", "category", "split", "name", "x", "y", "suggested_x", "suggested_y"]
 
 
 def _relative_trust(table: pd.DataFrame, evidence: np.ndarray) -> pd.Series:
@@ -49,9 +52,24 @@ def _ranked(prepared: Path, objects: pd.DataFrame, store: ImageStore) -> pd.Data
     return table.sort_values("trust", kind="stable")
 
 
+def _in_image_pixels(ranked: pd.DataFrame) -> pd.DataFrame:
+    """The rows of audit.csv. The ranking's positions are in the frames of the crops."""
+    rows, boxes = ranked.copy(), ranked[list(BOX_COLUMNS)].to_numpy(float)
+    for source, target in ("", ""), ("likely_", "suggested_"):
+        points = from_frame(ranked[[f"{source}x", f"{source}y"]].to_numpy(), boxes)
+        rows[[f"{target}x", f"{target}y"]] = points.round(2)
+    return rows.assign(trust=[float(f"{trust:.4g}") for trust in rows["trust"]])[COLUMNS]
+
+
+def _remarks(prepared: Path) -> list[str]:
+    summary = read_json(prepared / "summary.json")
+    dropped = [f"{why}: {count:,}" for why, count in summary["dropped"].items() if "pairs" not in why]
+    return [*summary["notes"], *([f"Left out of the audit: {'; '.join(dropped)}."] if dropped else [])]
+
+
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
     safe = table.map(lambda value: csv_text(value) if isinstance(value, str) else value)
-    write_text(path, safe.to_csv(index=False, float_format="%.4g"))
+    write_text(path, safe.to_csv(index=False))
 
 
 def audit(config: Config, file: Path) -> str:
@@ -59,19 +77,22 @@ def audit(config: Config, file: Path) -> str:
     table = config.datasets[selected("data set", config.select.datasets, config.datasets)[0]].table
     if file.suffix.lower() != ".csv" or table in (file.resolve(), repeats_file.resolve()):
         raise OtgmError(f"--out must be a .csv file other than the data set's table, and is {file}.")
-    folders = prepared_folders(config, with_features=True)
+    folders = prepared_folders(config, for_audit=True)
     objects = pd.read_csv(folders["prepare"] / "objects.csv", dtype=str, keep_default_na=False)
     crops = np.load(folders["prepare"] / "crops.npy", mmap_mode="r")
     ranked = _ranked(folders["prepare"], objects, ImageStore(cached_maps(folders["features"])))
     repeats = repeated_pictures(objects, crops)
 
-    _write_csv(ranked[["image", "keypoint", "trust", "category", "split", "name"]], file)
+    _write_csv(rows := _in_image_pixels(ranked), file)
     _write_csv(repeats, repeats_file)
     with replacing(sheet) as partial:
         contact_sheet(ranked.head(SHOWN), crops).savefig(partial)
     lines = [
+        *_remarks(folders["prepare"]),
         "Most suspect annotations (a low trust is a reason to look, and no proof):",
-        ranked.head(15)[["image", "keypoint", "trust"]].to_string(index=False, float_format="%.2g"),
+        rows.head(15)
+        .drop(columns=["category", "split", "name"])
+        .to_string(index=False, formatters={"trust": "{:.2g}".format}),
         f"\nPictures held twice: {len(repeats)}; in both train and test: {repeats['crosses_split'].sum()}.",
         *([repeats.head(20).to_string(index=False)] if len(repeats) else []),
         f"\nWrote {file}, {repeats_file} and {sheet}.",

@@ -21,6 +21,6 @@ def main(arguments: Namespace) -> int:
     from otgm.cli.in_process import prepared_folders
     from otgm.data.exchange import export_pairs
 
-    export_pairs(prepared_folders(one_dataset(arguments), with_features=False)["prepare"], arguments.folder)
+    export_pairs(prepared_folders(one_dataset(arguments), for_audit=False)["prepare"], arguments.folder)
     print(f"Wrote the frozen pairs and the training data to {arguments.folder}.")
     return 0

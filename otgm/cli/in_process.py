@@ -11,15 +11,15 @@ from otgm.store.code import Code
 from otgm.store.runs import Runs
 
 
-def prepared_folders(config: Config, with_features: bool) -> dict[str, Path]:
-    """The folder of each stage, for the one data set that the config selects."""
-    planner = Planner(config, [], Code())
+def prepared_folders(config: Config, for_audit: bool) -> dict[str, Path]:
+    """The folder of each stage, for the one data set that the config selects. The audit needs features."""
+    planner = Planner(config, [], Code(), paired=not for_audit)
     (dataset,) = planner.datasets
     if not planner.keypoint_sets:
         raise OtgmError(f"{dataset} has no keypoints.")
     out = config.out if (config.out / "runs").is_dir() else USER_CACHE / "work"
     steps = planner.behind(
-        planner.features(dataset, config.backbone) if with_features else planner.prepared(dataset)
+        planner.features(dataset, config.backbone) if for_audit else planner.prepared(dataset)
     )
     runs = Runs(out, steps)
     run_steps(steps, runs)

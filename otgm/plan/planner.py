@@ -29,8 +29,9 @@ class WholeGraphs:
 class Planner:
     """Collects a plan's steps. Asking twice for the same work gives the same step."""
 
-    def __init__(self, config: Config, methods: list[str], code: Code) -> None:
-        self.config, self.methods, self.code = config, methods, code
+    def __init__(self, config: Config, methods: list[str], code: Code, paired: bool = True) -> None:
+        """Unless `paired`, a user's set is prepared without pairs, so it needs no training and test part."""
+        self.config, self.methods, self.code, self.paired = config, methods, code, paired
         self.datasets = selected("data set", config.select.datasets, config.datasets)
         self.keypoint_sets = [name for name in self.datasets if has_keypoints(config, name)]
         self.matrices = [name for name in self.datasets if name not in self.keypoint_sets]
@@ -108,6 +109,7 @@ class Planner:
         dataset, folder = self.config.datasets[name], file_name(name)
         kind = "table" if dataset.table else name
         options: dict[str, Any] = dataset.model_dump(include={"protocol", "layout", "test_pairs"})
+        options["paired"] = self.paired or not dataset.table
         if whole:
             published = DATASETS[kind].outliers if kind in DATASETS else 0
             outliers = published if whole.outliers is None else whole.outliers

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from otgm.data.collection import PROTOCOLS
-from otgm.data.freeze import freeze
+from otgm.data.freeze import freeze, freeze_objects
 from otgm.data.row_hashes import rows_hash
 from otgm.data.whole import Whole
 from otgm.datasets.raw import Raw
@@ -32,6 +32,9 @@ def run(work: Work[PrepareSpec]) -> PrepareFacts:
     collection = import_module(str(work.context.loader)).load(Raw(path, protocol, spec.layout, work.watch))
     if not collection.objects and "fetch" in work.inputs:
         raise OtgmError(f"{path} holds no usable annotated images in the published layout of {spec.kind}.")
+    if not spec.paired:
+        summary = freeze_objects(spec.dataset, collection, work.folder)
+        return PrepareFacts(**summary, parts={"crops": file_hash(work.folder / "crops.npy")})
     if spec.test_pairs is not None:
         collection.test_pairs = spec.test_pairs
     whole = Whole(spec.outliers, spec.missing) if spec.whole else None

@@ -38,6 +38,7 @@ class PrepareSpec(Spec):
     whole: bool = False  # pairs keep their unshared keypoints; the crops are those of the filtered set
     outliers: int = 0
     missing: float = 0.0
+    paired: bool = True  # False: only the objects, for the audit
 
 
 class MatrixSpec(Spec):
