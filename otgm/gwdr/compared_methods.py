@@ -62,13 +62,10 @@ CLUSTERINGS: dict[str, dict[str, Callable[[Study, int, int], np.ndarray]]] = {
 
 @dataclass(frozen=True)
 class Reduction:
-    """A method of the `gwdr` experiment, called with (study, prototypes, seed)."""
+    """A method of the `gwdr` experiment."""
 
     affinity: str  # as clustering.csv names it
-    reduce: Callable[[Study, int, int], Prototypes]
-
-    def __call__(self, study: Study, n: int, seed: int) -> Prototypes:
-        return self.reduce(study, n, seed)
+    reduce: Callable[[Study, int, int], Prototypes]  # of (study, prototypes, seed)
 
 
 def _gwdr(affinity: str, **options: Any) -> Reduction:

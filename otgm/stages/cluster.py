@@ -17,9 +17,10 @@ from tqdm import tqdm
 
 from otgm.data.matrices import Matrix
 from otgm.errors import OtgmError
+from otgm.gwdr.argument_checks import require_plan_size
 from otgm.gwdr.cluster_scores import cluster_scores, prototype_scores
-from otgm.gwdr.compared_methods import CLUSTERINGS, REDUCTIONS, Study
-from otgm.gwdr.fitting import require_plan_size
+from otgm.gwdr.compared_methods import CLUSTERINGS, REDUCTIONS
+from otgm.gwdr.study import Study
 from otgm.store.files import FORMAT_VERSION, file_hash, write_text
 from otgm.store.specs import ClusterFacts, ClusterSpec
 from otgm.store.steps import Work
@@ -70,12 +71,12 @@ def _reduce(work: Work[ClusterSpec], matrix: Matrix, study: Study) -> list[Outco
     outcomes: list[Outcome] = []
     drawings: dict[str, Any] = {}
     for n in tqdm(sizes, desc=method, mininterval=5, delay=5):
-        labels, positions = REDUCTIONS[method](study, n, work.spec.seed)
+        labels, positions = REDUCTIONS[method].reduce(study, n, work.spec.seed)
         if matrix.labels is None:
             scores = cluster_scores(study.components, labels, None)
         else:
             scores = prototype_scores(positions, labels, matrix.labels)
-        outcomes.append(("entropic", n, labels, scores))
+        outcomes.append((REDUCTIONS[method].affinity, n, labels, scores))
         if method == "gwdr":
             drawings |= {f"{name}_{n}": array for name, array in _describe(matrix, labels, positions).items()}
     if drawings:

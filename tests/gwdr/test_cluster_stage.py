@@ -59,7 +59,13 @@ def test_summary_of_digits(tmp_path):
 @pytest.mark.filterwarnings("ignore:Graph is not fully connected")
 @pytest.mark.parametrize(
     ("method", "affinities"),
-    [("srgwi", {"mds"}), ("srgwb", {"mds", "heat"}), ("kmeans", {"none", "heat"}), ("spectral", {"knn"})],
+    [
+        ("srgwi", {"mds"}),
+        ("srgwb", {"mds", "heat"}),
+        ("kmeans", {"none", "heat"}),
+        ("spectral", {"knn"}),
+        ("leiden", {"knn"}),
+    ],
 )
 def test_scores_follow_from_the_stored_labels(labelled, method, affinities):
     _, scores, labels = clustered(labelled, "ari", method, clusters=None)
@@ -77,6 +83,12 @@ def test_scores_follow_from_the_stored_labels(labelled, method, affinities):
 def test_the_experiments_run_the_librarys_estimators(labelled, experiment, method, key, estimator):
     _, _, labels = clustered(labelled, experiment, method, seed=3, prototypes=[10])
     np.testing.assert_array_equal(labels[key], estimator.set_params(random_state=3).fit_predict(PIXELS))
+
+
+def test_a_variant_is_stored_under_its_own_affinity(labelled):
+    _, scores, labels = clustered(labelled, "gwdr", "gwdr-pca", prototypes=[5])
+    assert set(scores["affinity"]) == {"linear"}
+    assert "linear_5" in labels
 
 
 def test_spectral_is_scikit_learns(tmp_path):

@@ -7,9 +7,15 @@ from otgm.gwdr import GWDR
 from otgm.gwdr.compared_methods import CLUSTERINGS, REDUCTIONS
 from otgm.gwdr.row_identity import order_by_value
 from otgm.gwdr.study import Study
+from otgm.plan.experiments import ari_experiment, gwdr_experiment
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
 leiden = CLUSTERINGS["leiden"]["knn"]
+
+
+def test_the_experiments_plan_every_method():
+    assert set(ari_experiment.METHODS) == set(CLUSTERINGS)
+    assert set(gwdr_experiment.METHODS) == set(REDUCTIONS)
 
 
 def test_leiden_is_seeded_and_is_not_told_the_number_of_clusters():
@@ -40,7 +46,7 @@ def test_leiden_on_constant_data():
 )
 def test_a_variant_is_the_estimator_with_its_options(method, options):
     table = DIGITS[order_by_value(DIGITS[:120, :40]), :40]
-    labels, positions = REDUCTIONS[method](Study(table), 8, 1)
+    labels, positions = REDUCTIONS[method].reduce(Study(table), 8, 1)
     model = GWDR(8, n_init=1, random_state=1, **options).fit(table)
     np.testing.assert_array_equal(labels, model.labels_)
     np.testing.assert_allclose(positions, model.embedding_)

@@ -4,7 +4,8 @@ select:
   datasets: [warps, digits]
   experiments: [accuracy, noise, beta, ablation, ari, gwdr]
   methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
-            srgwi, srgwb, kmeans, spectral, gwdr, embed-then-cluster, cluster-then-embed]
+            srgwi, srgwb, kmeans, spectral, leiden,
+            gwdr, gwdr-random, gwdr-pca, gwdr-kernel-pca, embed-then-cluster, cluster-then-embed]
 training: {steps: 100, width: 128, dropout: 0.2}
 sweep_training: {steps: 100, width: 128}
 schedules: []

@@ -8,7 +8,8 @@ select:
   datasets: [willow, spair71k, voc, mnist, fashion-mnist, coil-20]
   experiments: [accuracy, noise, beta, ablation, ari, gwdr]
   methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
-            srgwi, srgwb, kmeans, spectral, gwdr, embed-then-cluster, cluster-then-embed]
+            srgwi, srgwb, kmeans, spectral,
+            gwdr, gwdr-random, gwdr-pca, gwdr-kernel-pca, embed-then-cluster, cluster-then-embed]
 backbone: {name: vgg16-bn, finetune: true}
 training: {steps: 1000, width: 1024, dropout: 0, learning_rate: 0.0003, backbone_rate: 0.00002, halve_at: [0.6]}
 schedules:

@@ -1,4 +1,4 @@
-"""`ari`: clustering into as many groups as there are classes."""
+"""`ari`: clustering into as many groups as there are classes, or for Leiden, as it finds."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from otgm.store.ledger import Recipe
 from otgm.store.specs import ClusterSpec
 
 TABLES = ()  # `ari` or `silhouette`, as the data turn out to have labels or not
-METHODS = ("srgwi", "srgwb", "kmeans", "spectral")
+METHODS = ("srgwi", "srgwb", "kmeans", "spectral", "leiden")
 
 
 class Settings(Section):

@@ -12,7 +12,7 @@ from otgm.store.ledger import Recipe
 from otgm.store.specs import ClusterSpec
 
 TABLES = ("gwdr-{}",)
-METHODS = ("gwdr", "embed-then-cluster", "cluster-then-embed")
+METHODS = ("gwdr", "gwdr-random", "gwdr-pca", "gwdr-kernel-pca", "embed-then-cluster", "cluster-then-embed")
 
 
 class Settings(Section):

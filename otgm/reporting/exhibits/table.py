@@ -14,11 +14,10 @@ from otgm.store.cells import grouped
 NOT_RUN, STALE = "not run", "stale"
 NAMES_HEADING = "Learn from keypoint names"
 PUBLISHED_HEADING = "Published, not run here"
-WITHIN_NOISE, FEWER_SEEDS, NOT_REPRODUCED, SECONDARY = "†", "§", "≠", "‡"
+WITHIN_NOISE, FEWER_SEEDS, SECONDARY = "†", "§", "‡"
 MARKS = {
     WITHIN_NOISE: f"within noise of the best ({LEVEL:.0%} interval)",
     FEWER_SEEDS: "some of its seeds were not run",
-    NOT_REPRODUCED: "not reproduced here",
 }
 
 
