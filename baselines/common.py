@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from otgm.api import PairBatch, Targets
+from otgm.methods.repair import Repairing
 from otgm.nn.contrastive import ContrastiveMatcher, consistency_loss, contrastive_loss, follow
 from otgm.nn.encoder import Encoder
+
+FORMAT_1_OPTIONS = {"self_supervised": False}
 
 
 @dataclass(frozen=True)
@@ -17,19 +20,22 @@ class Options:
     warmup: float = 0.3  # the share of the steps over which it rises from 0
     momentum: float = 0.995
     denoiser: bool = False  # OTGM's plug-in; no part of COMMON
+    self_supervised: bool = False  # the denoiser's kind, as in `otgm`
+    repair: bool = False  # trust's repair of noisy annotations; no part of COMMON
 
 
-class Common(ContrastiveMatcher):
+class Common(Repairing, ContrastiveMatcher):
     options: Options
 
     def __init__(self, encoder: Encoder, options: Options) -> None:
         super().__init__(encoder, options)
         if options.denoiser:
-            encoder.add_denoiser()
+            encoder.add_denoiser(options.self_supervised)
         self.teacher_encoder = deepcopy(encoder).requires_grad_(False)
         self.teacher_head = deepcopy(self.head).requires_grad_(False)
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
+        batch = self.repaired(batch, targets)
         reading = self.encoder.read(batch)
         with torch.no_grad():
             # A frozen backbone is the same for both networks.

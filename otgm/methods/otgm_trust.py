@@ -6,33 +6,29 @@ import torch
 from torch import Tensor
 
 from otgm.api import Annotations, PairBatch, Targets
-from otgm.methods.otgm import OTGM
-from otgm.methods.otgm import Options as OtgmOptions
-from otgm.methods.trust import judge
-from otgm.nn.graphs import move_points
+from otgm.methods import otgm
+from otgm.methods.repair import DOUBT_BELOW, Repairing
+
+FORMAT_1_OPTIONS = otgm.FORMAT_1_OPTIONS
 
 
 @dataclass(frozen=True)
-class Options(OtgmOptions):
-    doubt_below: float = 0.15  # a keypoint of less trust is doubted
+class Options(otgm.Options):
+    doubt_below: float = DOUBT_BELOW  # a keypoint of less trust is doubted
     doubted_weight: float = 1.0  # its weight in the contrastive loss
     repair: bool = True  # move it to its likeliest place
+    trust_plan: bool = True  # False judges by the costs alone, with no transport plan
 
 
-class OTGMTrust(OTGM):
+class OTGMTrust(Repairing, otgm.OTGM):
     options: Options
 
     def prepare(self, annotations: Annotations) -> None:
-        verdict = judge(annotations, self.encoder.maps)
-        doubted = verdict.trust < self.options.doubt_below
-        self.trust = verdict.trust
+        doubted = self.check_annotations(annotations, self.options.doubt_below, self.options.trust_plan)
         self.keypoint_weights = torch.where(doubted, self.options.doubted_weight, 1.0)
-        self.points = verdict.points.where(doubted[:, None] & self.options.repair, annotations.points)
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
-        source = move_points(batch.source, self.points[targets.source_ids])
-        target = move_points(batch.target, self.points[targets.target_ids])
-        return super().loss(PairBatch(source, target), targets)
+        return super().loss(self.repaired(batch, targets), targets)
 
     def weights(self, targets: Targets) -> Tensor:
         return (

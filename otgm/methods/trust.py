@@ -86,7 +86,7 @@ def _aligned(moving: Tensor, fixed: Tensor, weights: Tensor) -> Tensor:
     )
 
 
-def _transport_weights(features: Tensor, points: Tensor, labels: Tensor, pairs: _Pairs) -> Tensor:
+def _transport_weights(features: Tensor, points: Tensor, labels: Tensor, pairs: _Pairs, plan: bool) -> Tensor:
     """(K,) min(m, 1.3)³, where m is a keypoint's mass on its partners over the mean for its label."""
     centred, weights = features - features.mean(0), torch.ones(len(points))
     for round_number in range(ROUNDS):
@@ -101,14 +101,15 @@ def _transport_weights(features: Tensor, points: Tensor, labels: Tensor, pairs: 
                     here, _aligned(there, here, both)
                 )
                 cost = cost + 0.6 * (1 - torch.exp(-((apart / 2 / ALIGNED_WITHIN) ** 2) / 2))
-            within = cosine_cost(own, own), cosine_cost(other, other)
-            plan = fused_gromov_wasserstein(
-                cost, *within, part.mask, part.mask, epsilon=0.3, outer=3, inner=1
-            ).plan
             # A plan must put its mass somewhere, so mass counts for less where the match is dear.
-            support.append(
-                ((plan * torch.exp(-3 * cost)).diagonal(dim1=1, dim2=2) * part.mask.sum(1, True))[part.mask]
-            )
+            kept = torch.exp(-3 * cost).diagonal(dim1=1, dim2=2)
+            if plan:
+                within = cosine_cost(own, own), cosine_cost(other, other)
+                moved = fused_gromov_wasserstein(
+                    cost, *within, part.mask, part.mask, epsilon=0.3, outer=3, inner=1
+                ).plan
+                kept = moved.diagonal(dim1=1, dim2=2) * kept * part.mask.sum(1, True)
+            support.append(kept[part.mask])
         own_rows, other_rows = pairs.own[pairs.mask], pairs.other[pairs.mask]
         mass = _weighted_means(
             torch.cat(support)[:, None], weights[other_rows], own_rows, torch.zeros(len(points), 1)
@@ -160,10 +161,10 @@ def _search(
 
 
 def _judge_class(
-    annotations: Annotations, maps_of: Callable[[Images], FeatureMaps], objects: Tensor, rows: Tensor
+    annotations: Annotations, maps_of: Callable[[Images], FeatureMaps], rows: Tensor, plan: bool
 ) -> Verdict:
+    objects, sizes = torch.repeat_interleave(annotations.offsets.diff())[rows].unique(return_counts=True)
     points, labels = annotations.points.cpu()[rows], annotations.labels[rows].unique(return_inverse=True)[1]
-    sizes = annotations.offsets.diff()[objects]
     spans = torch.arange(len(rows)).split(sizes.tolist())
     pairs = _pairs(torch.repeat_interleave(sizes), labels)
     trust, places = torch.ones(len(rows)), points.clone()
@@ -181,7 +182,7 @@ def _judge_class(
     features = torch.cat(
         [sample_maps(maps, points[span], torch.zeros_like(span)) for span, maps in each_object()]
     )
-    weights = _transport_weights(features, points, labels, pairs)
+    weights = _transport_weights(features, points, labels, pairs, plan)
     expected, prototypes = _expected_points(points, weights, pairs), _prototypes(features, labels, weights)
     for span, maps in each_object():
         levels = [level[maps.rows[0]].cpu().float() for level in maps.levels]
@@ -196,14 +197,19 @@ def _judge_class(
 
 
 @torch.no_grad()
-def judge(annotations: Annotations, maps_of: Callable[[Images], FeatureMaps]) -> Verdict:
-    """Judge every annotation. `maps_of` gives the pretrained backbone's maps of the annotations' images."""
+def judge(annotations: Annotations, maps_of: Callable[[Images], FeatureMaps], plan: bool = True) -> Verdict:
+    """Judge every annotation but the outliers. `maps_of` gives the pretrained maps of their images.
+
+    Without `plan`, a constant stands for the transport plan, which shows what the plan itself is worth.
+    """
     trust, points = torch.ones(len(annotations.points)), annotations.points.cpu().clone()
     support = trust.clone()
-    sizes = annotations.offsets.diff()
-    for category in annotations.category[sizes > 0].unique():
-        objects = ((annotations.category == category) & (sizes > 0)).nonzero()[:, 0]
-        rows = (annotations.category.repeat_interleave(sizes) == category).nonzero()[:, 0]
-        verdict = _judge_class(annotations, maps_of, objects, rows)
+    categories, named = (
+        annotations.category.repeat_interleave(annotations.offsets.diff()),
+        annotations.labels >= 0,
+    )
+    for category in categories[named].unique():
+        rows = (named & (categories == category)).nonzero()[:, 0]
+        verdict = _judge_class(annotations, maps_of, rows, plan)
         trust[rows], points[rows], support[rows] = verdict.trust, verdict.points, verdict.support
     return Verdict(*(part.to(annotations.points.device) for part in (trust, points, support)))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from otgm.api import FeatureMaps, Images, PairBatch
-from otgm.nn.denoiser import EdgeDenoiser
+from otgm.nn.denoiser import EdgeDenoiser, SelfSupervisedDenoiser, decoy_points
 from otgm.nn.frame import FRAME
 from otgm.nn.spline import SplineBasis, SplineConv
 
@@ -43,6 +43,7 @@ class Reading:
     edges: Tensor  # (2, E)
     basis: SplineBasis
     source_nodes: int
+    decoys: Tensor | None = None  # like `features`, at displaced points, for a self-supervised denoiser
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Encoding:
     target: Tensor  # (M, width)
     pooled: Tensor  # (B, 2 × pooled channels): both images' global features, of unit length together
     penalty: Tensor  # the denoiser's term, to add to the loss; 0 without one
+    gates: Tensor | None = None  # (E,) the denoiser's weight of each edge, the source's first; 0 removes it
+    belief: Tensor | None = None  # (N + M,) a self-supervised denoiser's belief in each node
 
 
 class Encoder(nn.Module):
@@ -69,6 +72,7 @@ class Encoder(nn.Module):
         backbone: nn.Module | None = None,
     ) -> None:
         super().__init__()
+        self.channels = channels
         self.width = width
         self.pooled_width = 2 * pooled_channels
         self.dropout = dropout
@@ -78,10 +82,15 @@ class Encoder(nn.Module):
         )
         self.first = SplineConv(width, width)
         self.second = SplineConv(width, width)
-        self.denoiser: EdgeDenoiser | None = None
+        self.denoiser: EdgeDenoiser | SelfSupervisedDenoiser | None = None
 
-    def add_denoiser(self) -> None:
-        self.denoiser = EdgeDenoiser(self.width)
+    def add_denoiser(self, self_supervised: bool = False) -> None:
+        """The method must add `Encoding.penalty` to its loss."""
+        self.denoiser = (
+            SelfSupervisedDenoiser(self.channels, self.dropout)
+            if self_supervised
+            else EdgeDenoiser(self.width)
+        )
 
     def maps(self, images: Images) -> FeatureMaps:
         if isinstance(images, FeatureMaps):
@@ -89,35 +98,46 @@ class Encoder(nn.Module):
         assert self.backbone is not None
         return self.backbone(images)
 
-    def read(self, batch: PairBatch) -> Reading:
-        features, pooled = [], []
+    def read(self, batch: PairBatch, layout: Tensor | None = None) -> Reading:
+        """`layout` (N + M, 2) gives the nodes other places in the graph than those at which they are read."""
+        features, pooled, decoys = [], [], []
         for graphs in (batch.source, batch.target):
             maps = self.maps(graphs.images)
             features.append(sample_maps(maps, graphs.points, graphs.owner))
             pooled.append(maps.pooled[maps.rows].to(graphs.points))
+            if self.training and isinstance(self.denoiser, SelfSupervisedDenoiser):
+                decoys.append(sample_maps(maps, decoy_points(graphs.points), graphs.owner))
         source_nodes = len(batch.source.points)
-        points = torch.cat([batch.source.points, batch.target.points])
+        points = torch.cat([batch.source.points, batch.target.points]) if layout is None else layout
         edges = torch.cat([batch.source.edges, batch.target.edges + source_nodes], 1)
         pseudo = (0.5 + (points[edges[0]] - points[edges[1]]) / (2 * FRAME)).clamp(0, 1)
         basis = SplineBasis(edges, pseudo, len(points))
+        both = functional.normalize(torch.cat(pooled, 1))
         return Reading(
-            torch.cat(features), functional.normalize(torch.cat(pooled, 1)), edges, basis, source_nodes
+            torch.cat(features), both, edges, basis, source_nodes, torch.cat(decoys) if decoys else None
         )
 
-    def refine(self, reading: Reading, clean: bool = False) -> Encoding:
-        """The new layers. The `clean` view has no dropout and keeps every edge."""
+    def refine(self, reading: Reading, clean: bool = False, signs: Tensor | None = None) -> Encoding:
+        """The new layers. The `clean` view has no dropout and keeps every edge.
+
+        `signs` (N + M, width) multiply x.
+        """
         features = reading.features
         if self.training and self.dropout and not clean:
             # Twice as fast as torch's dropout on a CPU, where that draws its mask one number at a time.
             features = features * (torch.rand_like(features) >= self.dropout) / (1 - self.dropout)
-        nodes = self.project(features)
-        gates, penalty = None, nodes.new_zeros(())
-        if self.denoiser is not None and not clean:
+        nodes = self.project(features) if signs is None else self.project(features) * signs
+        gates, belief, penalty = None, None, nodes.new_zeros(())
+        if isinstance(self.denoiser, SelfSupervisedDenoiser) and not clean:
+            belief, penalty = self.denoiser(reading.features, reading.decoys)
+            gates = self.denoiser.gates(belief, reading.edges)
+        elif self.denoiser is not None and not clean:
             gates, penalty = self.denoiser(nodes, reading.edges)
         nodes = nodes + 0.1 * self.second(
             self.first(nodes, reading.basis, gates).relu(), reading.basis, gates
         )
-        return Encoding(nodes[: reading.source_nodes], nodes[reading.source_nodes :], reading.pooled, penalty)
+        source, target = nodes[: reading.source_nodes], nodes[reading.source_nodes :]
+        return Encoding(source, target, reading.pooled, penalty, gates, belief)
 
     def forward(self, batch: PairBatch) -> Encoding:
         return self.refine(self.read(batch))

@@ -1,0 +1,40 @@
+"""Trust's repair of noisy annotations, for any method. Our addition, and no part of any paper."""
+
+from torch import Tensor
+
+from otgm.api import Annotations, Matcher, PairBatch, Targets
+from otgm.methods.trust import judge
+from otgm.nn.encoder import Encoder
+from otgm.nn.graphs import move_points
+
+DOUBT_BELOW = 0.15
+
+
+class Repairing(Matcher):
+    """A base for a method with the option `repair`. Its loss starts with `self.repaired(batch, targets)`."""
+
+    encoder: Encoder
+    points: Tensor | None = None  # (K, 2) the annotations, the doubted ones at their likeliest places
+
+    def prepare(self, annotations: Annotations) -> None:
+        super().prepare(annotations)
+        if self.options.repair:
+            self.check_annotations(annotations)
+
+    def check_annotations(
+        self, annotations: Annotations, doubt_below: float = DOUBT_BELOW, plan: bool = True
+    ) -> Tensor:
+        """Set `trust`, and `points` if `repair` is on. Returns (K,): which annotations are doubted."""
+        verdict = judge(annotations, self.encoder.maps, plan)
+        self.trust, doubted = verdict.trust, verdict.trust < doubt_below
+        if self.options.repair:
+            self.points = verdict.points.where(doubted[:, None], annotations.points)
+        return doubted
+
+    def repaired(self, batch: PairBatch, targets: Targets) -> PairBatch:
+        if self.points is None:
+            return batch
+        return PairBatch(
+            move_points(batch.source, self.points[targets.source_ids]),
+            move_points(batch.target, self.points[targets.target_ids]),
+        )
