@@ -6,8 +6,19 @@ from difflib import get_close_matches
 from otgm.errors import OtgmError
 from otgm.store.shipped import BUILT_IN_FOLDERS
 
-_OURS = ("otgm", "otgm-trust")
-_BASELINES = ("bbgm", "common", "asar", "infonce", "hungarian", "ngmv2", "lightglue", "common-plus", "rrwm")
+_OURS = ("otgm", "otgm-trust", "otgm-atlas")
+_BASELINES = (
+    "bbgm",
+    "common",
+    "asar",
+    "infonce",
+    "hungarian",
+    "ngmv2",
+    "lightglue",
+    "common-plus",
+    "rrwm",
+    "url",
+)
 METHOD_SOURCES = {
     name: folder / f"{name.replace('-', '_')}.py"
     for folder, names in zip(BUILT_IN_FOLDERS, (_OURS, _BASELINES), strict=True)
