@@ -11,6 +11,7 @@ import yaml
 from otgm.config.layers import as_layer, merged
 from otgm.config.loading import load_config
 from otgm.plan.plan import Plan
+from otgm.plan.receipts import write_receipt
 from otgm.stages.report import publish
 from otgm.stages.runner import run_steps
 from otgm.store.steps import Work
@@ -38,10 +39,19 @@ def plan_of(layer):
     return Plan(load_config([as_layer(layer, Path.cwd())]))
 
 
+def run_before(layer, rule):
+    """Do the jobs of all other rules in this process, which spares a later call their start."""
+    plan = plan_of(layer)
+    for job, steps in plan.jobs.items():
+        if not job.startswith(f"{rule}/"):
+            run_steps(steps, plan.runs)
+            if all(plan.runs.finished(step.folder) for step in steps):
+                write_receipt(plan.config.out, job, "0", plan.jobs)
+
+
 def run_here(layer, report=False):
     """The plan, as it stands after its work."""
-    plan = plan_of(layer)
-    run_steps(plan.unfinished, plan.runs)
+    run_before(layer, "report")
     if report:
         publish(plan_of(layer))
     return plan_of(layer)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from made_up import make_table
 from PIL import Image
-from suite import accuracies, config_file, run_here, small
+from suite import ROOT, accuracies, config_file, run_here, small
 
 from otgm.cli import main
 from otgm.errors import OtgmError
@@ -102,3 +102,12 @@ def test_exported_pairs_are_scored_as_a_method(table, results, tmp_path):
     plan = run_here(small(tmp_path / "out", table, [tmp_path / "theirs.csv"]), report=True)
     assert accuracies(plan)[-1] == 100
     assert main(["compare", "theirs", "otgm", "--results", str(tmp_path / "out")]) == 0
+
+
+def test_an_old_run_matches_with_its_own_copy_of_an_edited_method(table, pair, tmp_path):
+    *arguments, truth = pair
+    (source := tmp_path / "mine.py").write_text(text := (ROOT / "baselines" / "hungarian.py").read_text())
+    run = find_run(run_here(small(tmp_path / "out", table, [source]), report=True).config.out, "mine")
+    source.write_text(text + "raise RuntimeError('new code')\n")
+    with pytest.warns(UserWarning, match="mine.py changed"):
+        assert match_images(*arguments, run=run).tolist() == truth

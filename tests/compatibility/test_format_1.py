@@ -9,8 +9,10 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from suite import overall, plan_of, run_here
 
 from otgm.cli import main
+from otgm.config.layers import read_layer
 
 
 @pytest.fixture
@@ -41,3 +43,16 @@ def test_match_gives_the_stored_matching(stored, method):
     expected = (stored / "answers" / f"{method}.csv").read_text().splitlines()
     found = (stored / "matching.csv").read_text().splitlines()
     assert [line.split(",")[:6] for line in found] == [line.split(",") for line in expected]
+
+
+def test_a_new_call_keeps_the_stored_rows_and_clean_leaves_their_runs(stored):
+    before, runs = overall(stored / "results"), set(stored.glob("results/runs/*/*/run.json"))
+    layer = read_layer(stored / "config.yaml") | {"out": "results"}
+    layer["select"] |= {"methods": ["hungarian"]}
+    run_here(layer, report=True)
+    after = overall(stored / "results").query("method != 'hungarian'")
+    assert after[before.columns].reset_index(drop=True).equals(before.reset_index(drop=True))
+    assert after["remark"].str.contains("format 1").all()
+    assert main(["clean", "results", "--delete"]) == 0
+    assert all(path.exists() for path in runs)
+    assert not plan_of(layer).unfinished

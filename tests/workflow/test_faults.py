@@ -1,13 +1,25 @@
 """After any fault, the next call ends with the numbers of an undisturbed one."""
 
+import errno
+import fcntl
+import re
 import resource
 import shutil
 import signal
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import psutil
 import pytest
+import torch
 from made_up import make_willow
-from suite import command, config_file, run_here, small
+from suite import command, config_file, overall, plan_of, run_before, run_here, small
+
+from otgm.errors import OtgmError
+from otgm.plan.announcement import announcement
+from otgm.store import locks
 
 STAGES = ("fetch", "prepare", "features", "noise", "train", "predict", "score")
 MOMENTS = [
@@ -96,3 +108,80 @@ def test_calls_that_share_a_data_directory_or_their_results(undisturbed, data, t
         )
     assert [call.returncode for call in calls] == [0, 0, 0], [call.stderr for call in calls]
     assert outcome(tmp_path / "one") == outcome(tmp_path / "two") == outcome(undisturbed / "out")
+
+
+WAYWARD = """
+import os, pathlib, time, torch
+from otgm.nn.contrastive import ContrastiveMatcher
+
+class Wayward(ContrastiveMatcher):
+    def prepare(self, annotations):
+        {deed}
+
+    def loss(self, batch, targets):
+        return self.embed(batch)[0].square().mean()
+"""
+
+
+def wayward(folder, table, deed, name="wayward", **settings):
+    (folder / f"{name}.py").write_text(WAYWARD.format(deed=deed))
+    layer = small(folder / "out", table, [folder / f"{name}.py"], training={"steps": 2}, **settings)
+    run_before(layer, "train")
+    return config_file(folder, layer).rename(folder / f"{name}.yaml")
+
+
+def test_a_killed_run_is_named_and_its_jobs_other_runs_finish(table, tmp_path):
+    once = (
+        f"mark = pathlib.Path('{tmp_path}/killed'); mark.exists() or (mark.touch(), os.kill(os.getpid(), 9))"
+    )
+    sweep = {"select": {"experiments": ["noise"]}, "experiments": {"noise": {"rates": [0, 0.1]}}}
+    done = command("run", "--config", wayward(tmp_path, table, once, **sweep), cwd=tmp_path)
+    assert done.returncode == 1
+    assert re.search(r"runs/train/own.wayward\S+ ended without a result \(killed by SIGKILL", done.stderr)
+    assert overall(tmp_path / "out")["noise"].tolist() == [0.1]
+
+
+def test_sigterm_ends_every_process(table, tmp_path):
+    config = wayward(tmp_path, table, f"pathlib.Path('{tmp_path}/started').touch(); time.sleep(600)")
+    call = psutil.Popen([sys.executable, "-m", "otgm", "run", "--config", config], cwd=tmp_path)
+    while not (tmp_path / "started").exists():
+        assert call.poll() is None
+        time.sleep(0.1)
+    family = call.children(recursive=True)
+    call.terminate()
+    assert call.wait(60) == 128 + signal.SIGTERM
+    assert [each for each in psutil.wait_procs(family, 5)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_two_calls_into_one_folder_each_report_their_own(table, tmp_path):
+    configs = [wayward(tmp_path, table, *each) for each in (("pass", "sound"), ("{}['key']", "faulty"))]
+    with ThreadPoolExecutor(2) as pool:
+        sound, faulty = pool.map(lambda config: command("run", "--config", config, cwd=tmp_path), configs)
+    assert (sound.returncode, "sound" in sound.stdout, "faulty" in sound.stdout + sound.stderr) == (
+        0,
+        True,
+        False,
+    )
+    assert (faulty.returncode, "sound" in faulty.stdout) == (1, False)
+    (log,) = re.findall(r"KeyError: 'key', at \S+faulty.py, line 7: .* \(see (\S+)\)", faulty.stderr)
+    assert "Traceback" in Path(log).read_text()
+
+
+def test_without_flock_a_lock_left_behind_is_named_and_given_up(tmp_path, monkeypatch, capsys):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "no flock")
+
+    with locks.locked(tmp_path / "run", "the run"):
+        pass
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    monkeypatch.setattr(locks, "PATIENCE", 0.1)
+    with locks.locked(tmp_path / "run", "the run"), pytest.raises(OtgmError, match=r"Gave up.*\.run\.held"):
+        locks.locked(tmp_path / "run", "the run").__enter__()
+    assert "waiting for another call to finish the run" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(torch.version.cuda is not None, reason="needs a CPU build of PyTorch")
+def test_a_gpu_that_pytorch_cannot_use_gives_a_warning(table, tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "PyTorch is a CPU build" in announcement(plan_of(small(tmp_path / "out", table, device="auto")))

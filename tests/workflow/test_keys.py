@@ -3,12 +3,16 @@
 import os
 import shutil
 
+import pandas as pd
 import pytest
 from made_up import make_table
 from suite import ROOT, accuracies, folders, plan_of, problems, run_here, small
 
 from otgm.errors import OtgmError
+from otgm.stages import prepare
+from otgm.store.code import Code
 from otgm.store.files import read_json, write_json
+from otgm.store.steps import Context
 
 
 def modified(plan, role="train"):
@@ -88,3 +92,77 @@ def test_a_newer_format_is_refused_and_kept(table, tmp_path):
     write_json(record, read_json(record) | {"format": 99})
     with pytest.raises(OtgmError, match="newer otgm"):
         stages(small(tmp_path, table))
+
+
+@pytest.fixture
+def deep(table, tmp_path):
+    """A finished run of a method that imports `lib.model`, which imports `lib.cost` and reads a file."""
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/model.py").write_text("from lib.cost import COST\nDATA_FILES = ['prior.txt']\n")
+    (tmp_path / "lib/cost.py").write_text("COST = 1\n")
+    (tmp_path / "lib/prior.txt").write_text("1")
+    (tmp_path / "mine.py").write_text((ROOT / "baselines/hungarian.py").read_text() + "import lib.model\n")
+    layer = small(tmp_path / "out", table, [tmp_path / "mine.py"])
+    assert not problems(run_here(layer))
+    return layer
+
+
+@pytest.mark.parametrize(("name", "text"), [("cost.py", "COST = 2\n"), ("prior.txt", "2")])
+def test_an_edit_deep_in_the_imports_or_to_a_declared_file_reruns(deep, tmp_path, name, text):
+    (tmp_path / "lib" / name).write_text(text)
+    assert stages(deep) == ["train", "predict", "score"]
+
+
+def test_a_comment_a_docstring_and_a_moved_file_rerun_nothing(deep, tmp_path):
+    (tmp_path / "lib/cost.py").unlink()
+    (tmp_path / "lib/prices.py").write_text('"""Moved."""\n\nCOST = (1)  # and laid out anew\n')
+    (tmp_path / "lib/model.py").write_text("from lib.prices import COST\nDATA_FILES = ['prior.txt']\n")
+    assert stages(deep) == []
+
+
+def test_plumbing_is_in_no_key_and_the_encoder_is():
+    files = Code().hashes("train", Context(source=ROOT / "baselines" / "infonce.py"))
+    assert "otgm/nn/encoder.py" in files
+    assert not [name for name in files if name.startswith(("otgm/errors", "otgm/store/", "otgm/config/"))]
+
+
+def test_a_corrected_test_keypoint_retrains_nothing(tmp_path):
+    table = make_table(tmp_path)
+    layer = small(tmp_path / "out", table)
+    plan = run_here(layer)
+    trained, scored = modified(plan), modified(plan, "score")
+    rows = pd.read_csv(table)
+    rows.loc[rows["split"].eq("test").idxmax(), "x"] += 1
+    rows.to_csv(table, index=False)
+    plan = run_here(layer)
+    assert (modified(plan) == trained, modified(plan, "score") == scored) == (True, False)
+
+
+def test_only_the_content_of_a_backbones_weights_counts(table, tmp_path):
+    def runs(weights):
+        layer = small(tmp_path / "out", table, backbone={"finetune": True, "weights": str(weights)})
+        return folders(plan_of(layer), "train")
+
+    (weights := tmp_path / "weights").mkdir()
+    (weights / "model.safetensors").write_bytes(b"one")
+    first = runs(weights)
+    weights = weights.rename(tmp_path / "moved")
+    (weights / "README.md").write_text("notes")
+    os.utime(weights / "model.safetensors", (0, 0))
+    assert runs(weights) == first
+    (weights / "model.safetensors").write_bytes(b"two")
+    assert runs(weights) != first
+
+
+def test_a_table_saved_while_it_is_prepared_is_read_again(tmp_path, monkeypatch):
+    table = make_table(tmp_path)
+    rows, freeze = pd.read_csv(table), prepare.freeze
+
+    def saved_meanwhile(*arguments):
+        monkeypatch.setattr(prepare, "freeze", freeze)
+        rows[rows["category"] == "kite"].to_csv(table, index=False)
+        return freeze(*arguments)
+
+    monkeypatch.setattr(prepare, "freeze", saved_meanwhile)
+    plan = run_here(small(tmp_path / "out", table, ["hungarian"]))
+    assert read_json(folders(plan, "prepare")[0] / "summary.json")["classes"] == ["kite"]
