@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from otgm.errors import OtgmError
 
-_COMMANDS = ("run", "compare", "check", "match", "audit", "export", "clean")
+_COMMANDS = ("run", "tune", "compare", "check", "match", "audit", "export", "clean")
 _STARTING_SNAKEMAKE = ("run", "tune")
 
 

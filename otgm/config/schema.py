@@ -25,6 +25,7 @@ Rate = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
 Seeds = Annotated[
     list[Annotated[Whole, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_as_list)
 ]
+Fold = Annotated[Whole, Field(ge=0, le=3)]
 Shares = Annotated[list[Share], Field(min_length=1), BeforeValidator(_as_list)]
 
 
@@ -68,6 +69,7 @@ class Method(Section):
     source: str | None = None
     options: dict[str, Any] = {}
     learning_rate: Rate | None = None
+    training: Training = Training()
     backbone: Backbone = Backbone()
 
 
@@ -103,7 +105,7 @@ class Config(Section):
     threads: Count
     checkpoint_seconds: Annotated[Number, Field(ge=0)]
     seeds: Seeds
-    validation_fold: Annotated[Whole, Field(ge=0, le=3)] | None
+    validation_fold: Fold | Annotated[list[Fold], Field(min_length=1)] | None
     noise_kind: Literal["displace", "swap"]
     backbone: Backbone
     training: Training
@@ -113,3 +115,9 @@ class Config(Section):
     methods: dict[str, Method]
     experiments: dict[str, Any]  # each experiment checks its own settings
     select: Selection = Selection()
+
+    @property
+    def folds(self) -> list[int | None]:
+        """None stands for the test pairs."""
+        folds = self.validation_fold
+        return [*dict.fromkeys(folds)] if isinstance(folds, list) else [folds]

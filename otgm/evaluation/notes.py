@@ -87,7 +87,7 @@ def standing_note(cells: Iterable[Cell]) -> str:
     """Which results are stale, and what must be known of those that earlier calls made."""
 
     def words(cell: Cell) -> str:
-        return f"stale, and so not shown, as {cell.problem}" if cell.stale else cell.remark
+        return f"stale, and so not shown, as {cell.problem}" if cell.stale and cell.problem else cell.remark
 
     sentences = []
     for said, members in grouped(filter(words, cells), words).items():

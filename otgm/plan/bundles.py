@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from graphlib import TopologicalSorter
 
+from otgm.plan.receipts import jobs_before, jobs_by_folder
 from otgm.store.ledger import Recipe
 from otgm.store.steps import Step
 
 
 def bundled(recipes: Iterable[Recipe]) -> dict[str, list[Step]]:
-    """The steps of each job, upstream first."""
+    """The steps of each job. Both come upstream first."""
     steps = {step.folder: step for recipe in recipes if not recipe.of_format_1 for step in recipe.steps}
     # A failed job blocks the jobs behind it, so weights that another job reads are trained apart.
     apart = {
@@ -22,4 +24,6 @@ def bundled(recipes: Iterable[Recipe]) -> dict[str, list[Step]]:
             apart.add(step.folder)
             step = replace(step, job=f"{step.job}.shared")
         jobs.setdefault(step.job, []).append(step)
-    return jobs
+    job_of = jobs_by_folder(jobs)
+    order = TopologicalSorter({job: jobs_before(job, jobs, job_of) for job in jobs}).static_order()
+    return {job: jobs[job] for job in order}

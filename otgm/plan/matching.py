@@ -72,7 +72,7 @@ def trained(planner: Planner, dataset: str, trial: Trial, seed: int, tested_on: 
     if spec.finetune:
         job += "." + value_hash([spec.options(), noise.spec.options(), noise.job])[:6]
 
-    validation = {} if config.validation_fold is None else {"validation": data["prepare"]}
+    validation = {} if planner.fold is None else {"validation": data["prepare"]}
     roles = {"train": planner.add(spec, name, data | {"noise": noise} | validation, context, job)}
     if trial.diagnose:
         inputs = data | {"noise": noise, "train": roles["train"]}

@@ -14,7 +14,7 @@ from otgm.store.code import Code
 from otgm.store.escaping import file_name
 from otgm.store.files import value_hash
 from otgm.store.ledger import Recipe
-from otgm.store.specs import FeaturesSpec, FetchSpec, MatrixSpec, PrepareSpec, Spec
+from otgm.store.specs import FeaturesSpec, FetchSpec, MatrixSpec, PrepareSpec, RefoldSpec, Spec
 from otgm.store.steps import Context, Step
 
 
@@ -37,9 +37,15 @@ class Planner:
         self.matrices = [name for name in self.datasets if name not in self.keypoint_sets]
         self.matching_methods = [name for name in methods if name in config.methods]
         self.declared_options = cache(declared_options)
-        self.prepared = cache(self._prepared)
+        self.fold = config.folds[0]
+        self._prepared = cache(self._prepared_on)
         self._steps: dict[str, Step] = {}
         self._identities: dict[str, str] = {}
+
+    def on_fold(self, fold: int | None) -> Self:
+        planner = copy(self)
+        planner.fold = fold
+        return planner
 
     def within(self, scope: Scope) -> Self:
         """The same plan, for those of the selected sets and methods that an experiment is limited to.
@@ -105,7 +111,10 @@ class Planner:
         )
         return {"fetch": self.add(FetchSpec(dataset=kind), kind, {}, context)}
 
-    def _prepared(self, name: str, whole: WholeGraphs | None = None) -> Step:
+    def prepared(self, name: str, whole: WholeGraphs | None = None) -> Step:
+        return self._prepared(name, whole, self.fold)
+
+    def _prepared_on(self, name: str, whole: WholeGraphs | None, fold: int | None) -> Step:
         dataset, folder = self.config.datasets[name], file_name(name)
         kind = "table" if dataset.table else name
         options: dict[str, Any] = dataset.model_dump(include={"protocol", "layout", "test_pairs"})
@@ -115,7 +124,7 @@ class Planner:
             outliers = published if whole.outliers is None else whole.outliers
             options |= {"whole": True, "outliers": outliers, "missing": whole.missing}
             folder += f".whole-{outliers}-{whole.missing:g}"
-        spec = PrepareSpec(dataset=name, kind=kind, validation_fold=self.config.validation_fold, **options)
+        spec = PrepareSpec(dataset=name, kind=kind, validation_fold=fold, **options)
         context = Context(subject=name, loader=loader_of(kind), table=dataset.table)
         return self.add(spec, folder, self._fetched(kind), context)
 
@@ -133,4 +142,9 @@ class Planner:
         name = ".".join(
             filter(None, [file_name(dataset), file_name(spec.backbone), str(spec.resolution or ""), weights])
         )
-        return self.add(spec, name, {"crops": self.prepared(dataset)}, context)
+        first, own = self._prepared(dataset, None, self.config.folds[0]), self.prepared(dataset)
+        features = self.add(spec, name, {"crops": first}, context)
+        if own is first:
+            return features
+        inputs = {"crops": own, "known_crops": first, "known_features": features}
+        return self.add(RefoldSpec(), name, inputs, Context(subject=dataset), features.job)

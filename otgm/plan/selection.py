@@ -1,5 +1,9 @@
 """The cells that a config asks for."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
 from otgm.config.loading import selected, source_file, validated
 from otgm.config.names import known
 from otgm.config.schema import Config, Scope
@@ -8,6 +12,8 @@ from otgm.plan.experiments import EXPERIMENTS
 from otgm.plan.planner import Planner
 from otgm.store.code import Code
 from otgm.store.ledger import Recipe
+
+_DATASET_NAMES = ("dataset", "trained_on", "tested_on")
 
 
 def method_names(config: Config) -> list[str]:
@@ -34,6 +40,21 @@ def _settings(config: Config) -> dict[str, object]:
     }
 
 
+def _recipes_of(experiment: str, settings: object, planner: Planner) -> Iterator[Recipe]:
+    """Where the config lists folds, each counts as a data set, since it has its own pairs."""
+    planner = planner.within(settings) if isinstance(settings, Scope) else planner
+    listed = isinstance(planner.config.validation_fold, list)
+    for fold in planner.config.folds:
+        for recipe in EXPERIMENTS[experiment].cells(planner.on_fold(fold), settings):
+            cell = recipe.cell
+            if listed and not cell.is_clustering:
+                names: dict[str, Any] = {
+                    key: f"{name} fold {fold}" for key in _DATASET_NAMES if (name := getattr(cell, key))
+                }
+                recipe = replace(recipe, cell=replace(cell, **names))
+            yield recipe
+
+
 def asked_recipes(config: Config, methods: list[str], code: Code) -> list[Recipe]:
     for name in methods:
         if name in config.methods and not (source := source_file(config, name)).exists():
@@ -42,10 +63,7 @@ def asked_recipes(config: Config, methods: list[str], code: Code) -> list[Recipe
     chosen = selected("experiment", config.select.experiments, EXPERIMENTS)
     recipes: dict[str, Recipe] = {}
     for name in filter(chosen.__contains__, EXPERIMENTS):
-        own = settings[name]
-        for recipe in EXPERIMENTS[name].cells(
-            planner.within(own) if isinstance(own, Scope) else planner, own
-        ):
+        for recipe in _recipes_of(name, settings[name], planner):
             if recipes.setdefault(recipe.cell.key, recipe).cell.folders != recipe.cell.folders:
                 raise OtgmError(
                     f"Two different runs would both be {recipe.cell.label!r} on {recipe.cell.dataset} in "

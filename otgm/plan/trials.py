@@ -70,6 +70,8 @@ def settings_of(planner: Planner, dataset: str, trial: Trial) -> tuple[Training,
         options |= config.methods[name].options
     if trial.sweep:
         training |= config.sweep_training.model_dump(exclude_none=True)
+    for name in lineage:
+        training |= config.methods[name].training.model_dump(exclude_none=True)
     source = source_file(config, trial.method)
     declared = planner.declared_options(source)
     return Training(**training), resolved_options(trial.method, source, declared, options | trial.options)

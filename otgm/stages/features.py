@@ -30,13 +30,13 @@ def run(work: Work[FeaturesSpec]) -> Facts:
             "pooled": maps.pooled
         }
         for name, part in parts.items():
-            _append(work.folder / f"{name}.npy", part.half().cpu().numpy(), start, len(crops))
+            append_rows(work.folder / f"{name}.npy", part.half().cpu().numpy(), start, len(crops))
     trained = read_json(work.inputs["crops"] / "summary.json")["objects"]["train"]
     hashes = [rows_hash(np.load(path, mmap_mode="r")[:trained]) for path in sorted(work.folder.glob("*.npy"))]
     return Facts(device=str(device), parts={"training": value_hash(hashes)})
 
 
-def _append(path: Path, rows: np.ndarray, start: int, total: int) -> None:
+def append_rows(path: Path, rows: np.ndarray, start: int, total: int) -> None:
     # Plain writes, since a memory map answers a full disk with SIGBUS.
     with path.open("ab" if start else "wb") as stream:
         if not start:

@@ -54,6 +54,10 @@ class FeaturesSpec(Spec):
     resolution: int | None = None
 
 
+class RefoldSpec(Spec):
+    stage = "refold"
+
+
 class NoiseSpec(Spec):
     stage = "noise"
     reads = {"prepare": "training"}
