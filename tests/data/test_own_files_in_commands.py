@@ -6,7 +6,7 @@ import pytest
 from annotation_files import as_table, coco_of, in_every_format, saved
 from made_up import make_table
 from PIL import Image
-from suite import command, config_file, folders, problems, run_here, small
+from suite import ROOT, command, config_file, folders, problems, run_here, small
 
 from otgm.cli import launch, main
 from otgm.match import match_images
@@ -106,3 +106,11 @@ def test_snakemake_starts_in_a_read_only_home(tmp_path, table):
     blocked = {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
     done = command("run", "--config", config, "--dry-run", cwd=tmp_path, env=blocked)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("value", [[1, 2], True, 1.5])
+def test_a_bad_value_for_an_integer_option_is_refused_before_any_job(tmp_path, table, capsys, value):
+    method = {"source": str(ROOT / "examples" / "attention.py"), "options": {"layers": value}}
+    layer = small(tmp_path / "out", table, ["mine"]) | {"methods": {"mine": method}}
+    assert main(["run", "--config", str(config_file(tmp_path, layer))]) == 2
+    assert "option 'layers'" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -10,7 +10,7 @@ from otgm.data.collection import Annotated
 from otgm.data.images import Box
 from otgm.errors import OtgmError
 
-MAX_OBJECTS = 300_000  # reading them takes up to 3 GB
+MAX_OBJECTS = 300_000  # twice the labelled people of COCO
 ONE_CLASS = "object"  # the class of every object in a file that names none
 AROUND_POINTS: Box = (0, 0, 0, 0)  # a box without area asks for one around the object's keypoints
 BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")  # cells without a value, in lower case
