@@ -1,6 +1,6 @@
 """Transport to an atlas. Our addition, and no part of the OTGM paper; learning from names is URL's idea."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -12,12 +12,13 @@ from otgm.nn.atlas import annotated_features
 from otgm.nn.contrastive import ProjectionHead, contrastive_loss, similarities
 from otgm.nn.encoder import Encoder
 from otgm.nn.familiarity import Familiarity
-from otgm.nn.naming import LEAST_CHANCE, NamingMatcher, NamingOptions, Nodes, across
+from otgm.nn.naming import LOG_FLOOR, NamingMatcher, NamingOptions, Nodes, across, agreement
 from otgm.nn.structure import Structure
 from otgm.transport import sinkhorn_with_bin
 
-ROUNDS, ROUND_ITERATIONS, LAST_ITERATIONS = 2, 5, 12
+ROUNDS, ROUND_ITERATIONS, LAST_ITERATIONS = 2, 3, 8
 PAIRWISE_LOSS = 0.5
+UNTRAINED_SCALE, LEARNED_SCALE = 14.0, 5.0  # of the two cosines that match objects without an atlas
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,10 @@ class OTGMAtlas(Repairing, NamingMatcher):
 
     def loss_terms(self, nodes: Nodes, atlas: Tensor, slot: Tensor, targets: Targets) -> dict[str, Tensor]:
         terms, matched = super().loss_terms(nodes, atlas, slot, targets), targets.partner >= 0
-        if matched.any():
-            source, target = self.pairwise_head(nodes.encoding)
-            logits = self.pairwise_head.scale * source[matched] @ target[targets.partner[matched]].T
+        if matched.sum() > 1:
+            source, target = nodes.encoding.source[matched], nodes.encoding.target[targets.partner[matched]]
+            source, target = self.pairwise_head(replace(nodes.encoding, source=source, target=target))
+            logits = self.pairwise_head.scale * source @ target.T
             terms["pairwise"] = PAIRWISE_LOSS * contrastive_loss(logits)
         return terms
 
@@ -102,10 +104,16 @@ class OTGMAtlas(Repairing, NamingMatcher):
         nodes = self.nodes(batch)
         atlas, chances = self.assign(nodes, as_pairs=True)
         learned = similarities(batch, *self.pairwise_head(nodes.encoding)) - 1
-        through_atlas = (across(batch, chances) + LEAST_CHANCE).log() + self.options.pairwise * learned
-        untrained = across(batch, functional.normalize(nodes.features, dim=2)) - 1
-        familiarity = self.familiarity(nodes.features, nodes.mask, atlas).view(2, -1, 1, 1).mean(0)
-        return through_atlas.where(familiarity > self.options.familiar_above, 5 * (learned + untrained))
+        untrained = across(batch, functional.normalize(nodes.features, dim=2))
+        logits = (UNTRAINED_SCALE * untrained + LEARNED_SCALE * learned).masked_fill(
+            ~(batch.source.mask[:, :, None] & batch.target.mask[:, None]), LOG_FLOOR
+        )
+        without_atlas = logits.log_softmax(1) + logits.log_softmax(
+            2
+        )  # a log chance too: one threshold fits both
+        familiarity = self.familiarity(nodes.features, nodes.mask, atlas).view(2, -1, 1, 1).amax(0)
+        chosen = agreement(batch, chances).where(familiarity > self.options.familiar_above, without_atlas)
+        return chosen + self.options.pairwise * learned
 
     def slot_chances(self, nodes: Nodes) -> tuple[Tensor, Tensor]:
         """No name has any chance in a graph without an atlas."""

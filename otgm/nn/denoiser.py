@@ -11,8 +11,12 @@ from otgm.nn.frame import FRAME
 TEMPERATURE = 0.67
 LOW, HIGH = -0.1, 1.1  # the stretch that lets a gate reach exactly 0 and 1
 PENALTY_WEIGHT = 0.01
+DROPOUT = 0.7  # with less, the network memorises the displaced keypoints of a small set
 DECOY_DISTANCE = (12.0, 100.0)  # pixels
-DOUBT_AT, SHARPNESS = -0.5, 4.0  # the score at which belief in a keypoint is ½, and how fast it changes there
+DOUBT_AT, SHARPNESS = (
+    -0.25,
+    4.0,
+)  # the score at which belief in a keypoint is ½, and how fast it changes there
 
 
 def decoy_points(points: Tensor) -> Tensor:
@@ -30,11 +34,11 @@ class SelfSupervisedDenoiser(nn.Module):
     and no gradient of the method's loss reaches this network.
     """
 
-    def __init__(self, channels: int, dropout: float, hidden: int = 32) -> None:
+    def __init__(self, channels: int, hidden: int = 32) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             nn.BatchNorm1d(channels, affine=False),
-            nn.Dropout(dropout),
+            nn.Dropout(DROPOUT),
             nn.Linear(channels, hidden),
             nn.ReLU(),
             nn.Linear(hidden, 1),

@@ -86,11 +86,7 @@ class Encoder(nn.Module):
 
     def add_denoiser(self, self_supervised: bool = False) -> None:
         """The method must add `Encoding.penalty` to its loss."""
-        self.denoiser = (
-            SelfSupervisedDenoiser(self.channels, self.dropout)
-            if self_supervised
-            else EdgeDenoiser(self.width)
-        )
+        self.denoiser = SelfSupervisedDenoiser(self.channels) if self_supervised else EdgeDenoiser(self.width)
 
     def maps(self, images: Images) -> FeatureMaps:
         if isinstance(images, FeatureMaps):

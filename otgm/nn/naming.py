@@ -55,6 +55,11 @@ def across(batch: PairBatch, values: Tensor) -> Tensor:
     return source[:, : batch.source.mask.shape[1]] @ target[:, : batch.target.mask.shape[1]].mT
 
 
+def agreement(batch: PairBatch, chances: Tensor) -> Tensor:
+    """(B, n, m): 2 log Σ_k √(T_ik T_jk), which is 0 for two nodes that are sure of the same slot."""
+    return 2 * (across(batch, chances.sqrt()) + LEAST_CHANCE).log()
+
+
 class NamingHead(nn.Module):
     """An MLP of each node, plus one of its place, then self-attention within each graph."""
 
@@ -70,7 +75,7 @@ class NamingHead(nn.Module):
         self.place = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, width))
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(
-                width, math.gcd(width, HEADS), 2 * width, 0.0, batch_first=True, norm_first=True
+                width, math.gcd(width, HEADS), width, 0.0, batch_first=True, norm_first=True
             )
             for _ in range(LAYERS)
         )
@@ -192,8 +197,7 @@ class NamingMatcher(Matcher):
         }
 
     def scores(self, batch: PairBatch) -> Tensor:
-        """The log chance that two nodes take the same slot."""
-        return (across(batch, self.assign(self.nodes(batch), as_pairs=True)[1]) + LEAST_CHANCE).log()
+        return agreement(batch, self.assign(self.nodes(batch), as_pairs=True)[1])
 
     def predict(self, batch: PairBatch) -> Tensor:
         return hungarian(self.scores(batch), batch.source.mask, batch.target.mask)
