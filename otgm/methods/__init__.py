@@ -1,1 +1,1 @@
-"""OTGM, and our variant of it."""
+"""OTGM, and our variants of it."""

@@ -6,21 +6,21 @@ import torch
 from torch import Tensor
 
 from otgm.api import Annotations, PairBatch, Targets
-from otgm.methods import otgm
+from otgm.methods.otgm import FORMAT_1_OPTIONS as FORMAT_1_OPTIONS
+from otgm.methods.otgm import OTGM
+from otgm.methods.otgm import Options as OtgmOptions
 from otgm.methods.repair import DOUBT_BELOW, Repairing
-
-FORMAT_1_OPTIONS = otgm.FORMAT_1_OPTIONS
 
 
 @dataclass(frozen=True)
-class Options(otgm.Options):
+class Options(OtgmOptions):
     doubt_below: float = DOUBT_BELOW  # a keypoint of less trust is doubted
     doubted_weight: float = 1.0  # its weight in the contrastive loss
     repair: bool = True  # move it to its likeliest place
     trust_plan: bool = True  # False judges by the costs alone, with no transport plan
 
 
-class OTGMTrust(Repairing, otgm.OTGM):
+class OTGMTrust(Repairing, OTGM):
     options: Options
 
     def prepare(self, annotations: Annotations) -> None:

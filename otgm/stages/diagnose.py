@@ -1,13 +1,19 @@
-"""What a noisy run learned: the appendix's Figure 5, Theorem 1's W₁, and how well trust finds the noise."""
+"""What a noisy run learned: the appendix's Figure 5, Theorem 1's W₁, and who finds the noise."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 from torch.nn import functional
 
-from otgm.api import Matcher
+from otgm.api import Matcher, PairBatch
 from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_batches
 from otgm.data.prepared import FrozenPairs
+from otgm.nn.contrastive import untrained_embeddings
+from otgm.nn.encoder import Encoder
 from otgm.stages.models import image_store, new_matcher, noisy_training_set, trained_matcher
 from otgm.store.specs import DiagnoseSpec, Facts
 from otgm.store.steps import Work
@@ -27,32 +33,50 @@ def _first_wasserstein(matcher: Matcher, pairs: FrozenPairs, store: ImageStore) 
     return distances
 
 
+def _edges(encoder: Encoder, batch: PairBatch, displaced: np.ndarray) -> dict[str, np.ndarray]:
+    """For each directed edge: whether it touches a `displaced` node, and what the denoiser makes of it."""
+    reading = encoder.read(batch)
+    encoding = encoder.refine(reading)
+    assert encoding.gates is not None
+    scores = encoding.gates if encoding.belief is None else encoding.belief[reading.edges].prod(0)
+    return {
+        "edge_noisy": displaced[reading.edges.cpu().numpy()].any(0),
+        "edge_score": scores.cpu().numpy(),
+        "edge_dropped": (encoding.gates == 0).cpu().numpy(),
+    }
+
+
 @torch.no_grad()
 def run(work: Work[DiagnoseSpec]) -> Facts:
     store, training = image_store(work), noisy_training_set(work)
     displaced = np.load(work.inputs["noise"] / "mask.npy")
-    matchers = {
-        "before": new_matcher(work.spec, work.context, store),
-        "after": trained_matcher(work, store),
-    }
+    untrained, trained = new_matcher(work.spec, work.context, store), trained_matcher(work, store)
+    embeddings: dict[str, Callable[[PairBatch], tuple[torch.Tensor, torch.Tensor]]] = {}
+    if isinstance(untrained.encoder, Encoder):  # a user's method may bring an encoder of its own
+        embeddings["raw"] = partial(untrained_embeddings, untrained.encoder)
+    embeddings |= {"before": untrained.embed, "after": trained.embed}
     size = work.spec.training.batch
     batches = TrainingBatches(training, store, size, work.spec.seed)
-    columns: dict[str, list[np.ndarray]] = {"noisy": [], "before": [], "after": []}
+    columns: dict[str, list[np.ndarray]] = defaultdict(list)
     for number in range(max(1, TRAINING_PAIRS // size)):
         batch, targets = batches.draw(number, 1.0)
         ends = targets.source_ids.cpu().numpy(), targets.target_ids[targets.partner].cpu().numpy()
         columns["noisy"].append(displaced[ends[0]] | displaced[ends[1]])
-        for moment, matcher in matchers.items():
-            source, target = matcher.embed(batch)
+        if isinstance(trained.encoder, Encoder) and trained.encoder.denoiser is not None:
+            nodes = torch.cat([targets.source_ids, targets.target_ids]).cpu().numpy()
+            for name, values in _edges(trained.encoder, batch, displaced[nodes]).items():
+                columns[name].append(values)
+        for moment, embed in embeddings.items():
+            source, target = embed(batch)
             columns[moment].append(
                 functional.cosine_similarity(source, target[targets.partner]).cpu().numpy()
             )
     arrays = {name: np.concatenate(parts) for name, parts in columns.items()}
     arrays["w1"] = np.array(
-        _first_wasserstein(matchers["after"], FrozenPairs.load(work.inputs["prepare"] / "test.npz"), store)
+        _first_wasserstein(trained, FrozenPairs.load(work.inputs["prepare"] / "test.npz"), store)
     )
-    matchers["before"].prepare(annotations(training, store))
-    if (trust := matchers["before"].trust) is not None:
+    untrained.prepare(annotations(training, store))
+    if (trust := untrained.trust) is not None:
         arrays |= {"trust": trust.cpu().numpy(), "displaced": displaced}
     np.savez(work.folder / "diagnosis.npz", allow_pickle=False, **arrays)
     return Facts(device=str(store.device))

@@ -21,6 +21,7 @@ schedules:
   - {methods: [bbgm], experiments: [noise, beta, ablation], training: {learning_rate: 0.0005}}
   - {methods: [asar], experiments: [noise, beta, ablation], options: {point_bound: 4}}
   - {methods: [otgm], experiments: [noise, beta, ablation], options: {beta: 0.6}}
+  - {methods: [otgm-atlas], experiments: [noise, ablation], options: {repair: true}}
 
 datasets: {}
 methods: {}
@@ -35,13 +36,22 @@ experiments:
       - {method: otgm, label: no denoiser, options: {denoiser: false}}
       - {method: otgm, label: no transport term, options: {transport_weight: 0}}
       - {method: otgm, label: λ = 0, options: {node_weight: 0}}
-      - {method: otgm, label: λ = 0.5, options: {node_weight: 0.5}}
       - {method: otgm, label: λ = 1, options: {node_weight: 1}}
+      - {method: otgm, label: K = 3, options: {scalings: 3}}
+      - {method: otgm, label: p and q from the denoiser, options: {self_supervised: true, weigh_nodes: true}}
       - {method: otgm, label: separate plans, options: {shared_plan: false}}
       - {method: otgm, label: "decoded with the plan, our addition", options: {decode_with_plan: true}}
       - {method: otgm-trust}
       - {method: otgm-trust, label: weights in place of repair, options: {repair: false, doubted_weight: 0.1}}
+      - {method: otgm-trust, label: no plan, options: {trust_plan: false}}
+      - {method: otgm-atlas}
+      - {method: otgm-atlas, label: no plan, options: {plan: false}}
+      - {method: otgm-atlas, label: no structure, options: {structure: false}}
+      - {method: otgm-atlas, label: neither plan nor structure, options: {plan: false, structure: false}}
+      - {method: otgm-atlas, label: no repair, options: {repair: false}}
+      - {method: url}
       - {method: common}
+      - {method: common, label: with repair, options: {repair: true}}
       - {method: common, label: with denoiser, options: {denoiser: true}}
       - {method: bbgm}
       - {method: bbgm, label: with denoiser, options: {denoiser: true}}

@@ -1,7 +1,8 @@
-"""What training under noise did: similarities (the paper's Figure 5), Theorem 1's W₁, and trust."""
+"""What training under noise did: similarities (the paper's Figure 5), the denoiser, trust, and W₁."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,6 +19,7 @@ from otgm.store.escaping import file_name
 _TRUE_COLOUR, _NOISY_COLOUR = "#0072b2", "#d55e00"
 _MOST_DOTS = 1500
 _NOT_A_BOUND = "A diagnostic, not a verified bound: the other terms of the theorem can't be computed."
+_MOMENTS = {"raw": "Backbone features", "before": "Before training", "after": "After training"}
 
 Arrays = dict[str, np.ndarray]
 
@@ -39,6 +41,20 @@ def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
 def _rank_correlation(seed: Arrays) -> float:
     varies = np.ptp(seed["w1"]) > 0 and np.ptp(seed["error"]) > 0
     return float(spearmanr(seed["w1"], seed["error"]).statistic) if varies else np.nan
+
+
+def _moments(runs: Sequence[_Diagnosed]) -> list[str]:
+    """Runs of format 1 did not record the backbone's features."""
+    return [moment for moment in _MOMENTS if all(moment in seed for run in runs for seed in run.seeds)]
+
+
+def _separation(moment: str, seed: Arrays) -> float:
+    return auroc(seed[moment], ~seed["noisy"])
+
+
+def _dropped(noisy: Sequence[bool], seed: Arrays) -> float:
+    chosen = np.isin(seed["edge_noisy"], noisy)
+    return float(seed["edge_dropped"][chosen].mean()) if chosen.any() else np.nan
 
 
 def _load(result: Result) -> _Diagnosed:
@@ -83,25 +99,25 @@ def _panels(runs: Sequence[_Diagnosed], height: float, title: str, note: str) ->
 
 def _histograms(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
     title = f"Similarity of true and noisy training correspondences on {where}"
-    figure = _panels(
-        runs, 4.4, title, "All seeds together; each histogram has area 1, and each panel its own scale."
-    )
-    grid = figure.subplots(2, len(runs), squeeze=False)  # own scales: untrained cosines are all near 1
+    moments = _moments(runs)
+    note = "All seeds together; each histogram has area 1, and each panel its own scale."
+    figure = _panels(runs, 1 + 1.7 * len(moments), title, note)
+    grid = figure.subplots(len(moments), len(runs), squeeze=False)
     for run, column in zip(runs, grid.T, strict=True):
         noisy = np.concatenate([seed["noisy"] for seed in run.seeds])
-        for moment, axes in zip(("before", "after"), column, strict=True):
+        for moment, axes in zip(moments, column, strict=True):
             similarity = np.concatenate([seed[moment] for seed in run.seeds], dtype=float)
             edges = np.histogram_bin_edges(similarity[np.isfinite(similarity)], 30)
             for chosen, label, colour in ((~noisy, "true", _TRUE_COLOUR), (noisy, "noisy", _NOISY_COLOUR)):
                 counts = np.histogram(similarity[chosen], edges)[0]
                 density = counts / max(counts.sum(), 1) / np.diff(edges)
                 axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
-            separation = np.mean([auroc(seed[moment], ~seed["noisy"]) for seed in run.seeds])
+            separation = np.mean([_separation(moment, seed) for seed in run.seeds])
             axes.set(title=f"{run.result.cell.label}\nAUROC {separation:.3f}", yticks=[])
             axes.locator_params("x", nbins=3)
-        column[1].set_xlabel("Cosine similarity")
-    grid[0, 0].set_ylabel("Before training")
-    grid[1, 0].set_ylabel("After training")
+        column[-1].set_xlabel("Cosine similarity")
+    for moment, axes in zip(moments, grid[:, 0], strict=True):
+        axes.set_ylabel(_MOMENTS[moment])
     grid[0, 0].legend(loc="upper left", handlelength=1)
     return Picture.of(figure, f"similarity-{name}", f"{title} (the paper's Figure 5).")
 
@@ -134,14 +150,25 @@ def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
     yield _table(
         "similarity",
         "How well similarity tells true from noisy training correspondences (AUROC)",
-        "The similarity is the cosine of two keypoints that are annotated as corresponding; 0.5 is chance.",
+        "The similarity is the cosine of two keypoints that are annotated as corresponding; 0.5 is chance. "
+        "Before training, a method's layers are a random projection of the backbone's features.",
         runs,
-        {
-            "Before training": lambda seed: auroc(seed["before"], ~seed["noisy"]),
-            "After training": lambda seed: auroc(seed["after"], ~seed["noisy"]),
-        },
+        {_MOMENTS[moment]: partial(_separation, moment) for moment in _moments(runs)},
     )
     yield from (_histograms(*panel) for panel in panels)
+    if denoising := [run for run in runs if run.seeds and all("edge_score" in seed for seed in run.seeds)]:
+        yield _table(
+            "denoiser",
+            "The share of the training edges that the denoiser drops, and how well it finds the noisy ones",
+            "An edge is noisy if it touches a disturbed keypoint. An AUROC of 0.5 is chance.",
+            denoising,
+            {
+                "Dropped": partial(_dropped, [True, False]),
+                "Of the noisy": partial(_dropped, [True]),
+                "Of the clean": partial(_dropped, [False]),
+                "AUROC": lambda seed: auroc(seed["edge_score"], ~seed["edge_noisy"]),
+            },
+        )
     if trusting := [run for run in runs if run.seeds and "trust" in run.seeds[0]]:
         yield _table(
             "trust",
