@@ -142,6 +142,10 @@ class Matcher(nn.Module):
         """Optional. For each graph, each node's keypoint name, or None. No name occurs twice in a graph."""
         raise NotImplementedError("this method does not name keypoints")
 
+    def slot_scores(self, graphs: Graphs) -> list[tuple[tuple[str, ...], Tensor]]:
+        """Optional. For each graph, K keypoint names, and each node's (n, K) chances of them."""
+        raise NotImplementedError("this method gives no chances of names")
+
     def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
         """(N, d) embeddings of the source and the target nodes, for the similarity diagnostics."""
         encoding = self.encoder(batch)

@@ -1,16 +1,27 @@
-"""Match the keypoints of two images of one's own."""
+"""Match the keypoints of one's own images."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from otgm.data.images import Picture
+from otgm.errors import OtgmError
 from otgm.stages.inference import Model
+from otgm.stages.tracks import tracks
 from otgm.stages.trained_runs import find_run
 
-__all__ = ["find_run", "match_images"]
+__all__ = ["find_run", "match_images", "track_images"]
+
+
+def _loaded(run: str | Path | None, backbone: str, weights: str | Path | None) -> Model:
+    model = Model.load(run, backbone, weights)
+    for note in model.notes:
+        warnings.warn(note, stacklevel=3)
+    return model
 
 
 def match_images(
@@ -30,9 +41,29 @@ def match_images(
     A run of `partial` leaves points without a partner unmatched. `weights` names the backbone's weights
     in place of the model hub.
     """
-    model = Model.load(run, backbone, weights)
-    for note in model.notes:
-        warnings.warn(note, stacklevel=2)
+    model = _loaded(run, backbone, weights)
     return model.match(
         model.see(source, source_points, "source"), model.see(target, target_points, "target")
     )[0]
+
+
+def track_images(
+    images: Sequence[Picture],
+    points: Sequence[ArrayLike],
+    *,
+    run: str | Path | None = None,
+    backbone: str = "dinov2-small",
+    weights: str | Path | None = None,
+) -> pd.DataFrame:
+    """A row for each point of each image: `image`, `point`, `track` (-1 for none), `name`, `confidence`.
+
+    Points of one track correspond. A run of a method that learns from names also names them.
+    """
+    if not len(images) == len(points) > 0:
+        raise OtgmError(
+            f"There are {len(images)} images and {len(points)} sets of points. Give one for each."
+        )
+    model = _loaded(run, backbone, weights)
+    return tracks(
+        model, [model.see(*own, f"#{number}") for number, own in enumerate(zip(images, points, strict=True))]
+    )

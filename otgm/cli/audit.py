@@ -18,11 +18,13 @@ from otgm.data.prepared import BOX_COLUMNS
 from otgm.errors import OtgmError
 from otgm.methods.trust import judge
 from otgm.reporting.rendering.contact_sheet import contact_sheet
-from otgm.store.escaping import csv_text
+from otgm.stages.swaps import swaps
+from otgm.store.escaping import csv_table
 from otgm.store.files import read_json, replacing, write_text
 
 SHOWN = 24
 COLUMNS = ["image", "keypoint", "trust", "category", "split", "name", "x", "y", "suggested_x", "suggested_y"]
+COLUMNS += ["expected"]
 
 
 def _relative_trust(table: pd.DataFrame, evidence: np.ndarray) -> pd.Series:
@@ -35,10 +37,28 @@ def _relative_trust(table: pd.DataFrame, evidence: np.ndarray) -> pd.Series:
     return np.exp(score / (1 - score.groupby(table["object"]).transform("median")))
 
 
-def _ranked(prepared: Path, objects: pd.DataFrame, store: ImageStore) -> pd.DataFrame:
-    """Every annotation with its object's columns, its trust and its likeliest place, most suspect first."""
+def _with_swaps(table: pd.DataFrame, store: ImageStore) -> pd.DataFrame:
+    """A swapped keypoint belongs where the one with its expected name lies."""
+    table = table.join(swaps(table, store))
+    places = table.set_index(["object", "keypoint"])[["x", "y"]]
+    others = places.reindex(pd.MultiIndex.from_frame(table[["object", "expected"]])).to_numpy()
+    table[["likely_x", "likely_y"]] = np.where(np.isnan(others), table[["likely_x", "likely_y"]], others)
+    return table.assign(trust=np.minimum(table["trust"], table["kept"]))
+
+
+def _read_objects(prepared: Path) -> pd.DataFrame:
+    return pd.read_csv(prepared / "objects.csv", dtype=str, keep_default_na=False)
+
+
+def read_annotations(prepared: Path) -> pd.DataFrame:
+    """Every annotation with its object's columns, in the order of the objects."""
     table = pd.read_csv(prepared / "annotations.csv", dtype={"keypoint": str}, keep_default_na=False)
-    table = table.sort_values("object", kind="stable").join(objects, on="object")
+    return table.sort_values("object", kind="stable").join(_read_objects(prepared), on="object")
+
+
+def ranked_annotations(table: pd.DataFrame, store: ImageStore) -> pd.DataFrame:
+    """With their trust, likeliest place and expected name, most suspect first."""
+    objects = table.drop_duplicates("object")
     annotations = Annotations(
         points=torch.tensor(table[["x", "y"]].to_numpy(np.float32)),
         labels=torch.tensor(pd.factorize(table["keypoint"])[0]),
@@ -49,7 +69,7 @@ def _ranked(prepared: Path, objects: pd.DataFrame, store: ImageStore) -> pd.Data
     verdict = judge(annotations, lambda maps: cast(FeatureMaps, maps))
     table["trust"] = _relative_trust(table, (verdict.trust * verdict.support).numpy())
     table[["likely_x", "likely_y"]] = verdict.points.numpy()
-    return table.sort_values("trust", kind="stable")
+    return _with_swaps(table, store).sort_values("trust", kind="stable")
 
 
 def _in_image_pixels(ranked: pd.DataFrame) -> pd.DataFrame:
@@ -67,24 +87,20 @@ def _remarks(prepared: Path) -> list[str]:
     return [*summary["notes"], *([f"Left out of the audit: {'; '.join(dropped)}."] if dropped else [])]
 
 
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    safe = table.map(lambda value: csv_text(value) if isinstance(value, str) else value)
-    write_text(path, safe.to_csv(index=False))
-
-
 def audit(config: Config, file: Path) -> str:
     sheet, repeats_file = file.with_suffix(".png"), file.with_name(f"{file.stem}-duplicates.csv")
     table = config.datasets[selected("data set", config.select.datasets, config.datasets)[0]].table
     if file.suffix.lower() != ".csv" or table in (file.resolve(), repeats_file.resolve()):
         raise OtgmError(f"--out must be a .csv file other than the data set's table, and is {file}.")
     folders = prepared_folders(config, for_audit=True)
-    objects = pd.read_csv(folders["prepare"] / "objects.csv", dtype=str, keep_default_na=False)
     crops = np.load(folders["prepare"] / "crops.npy", mmap_mode="r")
-    ranked = _ranked(folders["prepare"], objects, ImageStore(cached_maps(folders["features"])))
-    repeats = repeated_pictures(objects, crops)
+    ranked = ranked_annotations(
+        read_annotations(folders["prepare"]), ImageStore(cached_maps(folders["features"]))
+    )
+    repeats = repeated_pictures(_read_objects(folders["prepare"]), crops)
 
-    _write_csv(rows := _in_image_pixels(ranked), file)
-    _write_csv(repeats, repeats_file)
+    write_text(file, csv_table(rows := _in_image_pixels(ranked)))
+    write_text(repeats_file, csv_table(repeats))
     with replacing(sheet) as partial:
         contact_sheet(ranked.head(SHOWN), crops).savefig(partial)
     lines = [

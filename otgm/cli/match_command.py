@@ -3,15 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-SUMMARY = "Match the keypoints of two images, without labels."
+SUMMARY = "Match the keypoints of two or more images, without labels."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("images", nargs=2, type=Path, metavar="IMAGE")
+    add("images", nargs="+", type=Path, metavar="IMAGE")
     add(
         "--keypoints",
-        nargs=2,
+        nargs="+",
         type=Path,
         required=True,
         metavar="CSV",
@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="FOLDER",
         help="a results folder or one of its runs/train/* (default: untrained)",
     )
+    add("--tracks", action="store_true", help="write a row for each point, as with more than two images")
     add("--method", default="otgm", help="which method of a results folder (default: otgm)")
     add("--dataset", help="which training set of a results folder")
     add(
@@ -50,9 +51,5 @@ def main(arguments: Namespace) -> int:
     from otgm.match import find_run
 
     run = arguments.run and find_run(arguments.run, arguments.method, arguments.dataset, arguments.experiment)
-    print(
-        match_files(
-            arguments.images, arguments.keypoints, arguments.file, run, arguments.backbone, arguments.weights
-        )
-    )
+    print(match_files(arguments, run))
     return 0

@@ -70,7 +70,7 @@ class Call:
             self.config.out = Path(
                 workflow.modifier.modify_path(str(self.out), "output")
             ).resolve()  # a module's prefix
-            self.plan = Plan(self.config, self._is_forced) if workflow.is_main_process else None
+            self.plan = Plan(self.config) if workflow.is_main_process else None
         places = {"out": self.config.out, "data_dir": self.config.data_dir}
         self._settings = json.dumps(user | places, default=str)
         self._messages = _ExecutorMessages()
@@ -82,14 +82,19 @@ class Call:
 
     def _is_forced(self, job: str) -> bool:
         settings = self._workflow.dag_settings
-        if settings is None:
-            return False
         files = [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]
         return (
             settings.forceall
             or self._rule_name(job.partition("/")[0]) in settings.forcerun
             or any(f"/done/{job}/" in str(name) for name in files)
         )
+
+    @cached_property
+    def _plan_with_forced(self) -> Plan:
+        """Snakemake tells what is forced only after it has parsed the Snakefile."""
+        assert self.plan
+        forcing = any(map(self._is_forced, self.plan.jobs))
+        return Plan(self.config, self._is_forced) if forcing else self.plan
 
     def path(self, name: str) -> str:
         return str(self.out / name)
@@ -106,12 +111,11 @@ class Call:
 
     @cached_property
     def _receipts(self) -> dict[str, str]:
-        assert self.plan
-        unfinished = {step.job for step in self.plan.unfinished}
+        unfinished = {step.job for step in self._plan_with_forced.unfinished}
         return {
             job: (job not in unfinished and latest_receipt(self.config.out, job))
             or receipt(job, self.id + REDO * self._is_forced(job))
-            for job in self.plan.jobs
+            for job in self._plan_with_forced.jobs
         }
 
     @cached_property
@@ -137,7 +141,7 @@ class Call:
     def all_receipts(self, _: Any) -> list[str]:
         if self.plan is None:
             return []
-        if not report_is_current(self.plan):
+        if not report_is_current(self._plan_with_forced):
             # Snakemake takes any existing result file for current once its own records are lost.
             self._workflow.dag.forcerules.add(self._workflow.get_rule(self._rule_name("report")))
         return list(map(self.path, self._receipts.values()))

@@ -35,7 +35,7 @@ class Plan:
         self.recipes: list[Recipe] = []
         self.adoptions: dict[str, str] = {}
         for recipe in asked:
-            if (old := adopted(recipe, self.ledger)) and not any(forced(step.job) for step in recipe.steps):
+            if old := adopted(recipe, self.ledger):
                 self.adoptions[recipe.cell.key] = recipe.main_step.code or ""
                 recipe = replace(old, cell=replace(old.cell, remark=FORMAT_1_REMARK))
             self.recipes.append(recipe)

@@ -112,3 +112,18 @@ class Model:
             scores = ours @ theirs.T
         chances = self.rejection.confidence(scores.numpy()) if self.rejection else _preference(scores)
         return matching, np.where(matching >= 0, chances[np.arange(len(matching)), matching], np.nan)
+
+    @torch.no_grad()
+    def named(self, graph: Graphs) -> tuple[list[str | None], np.ndarray]:
+        """Each point's keypoint name or None, and the chance of that name, NaN where it is unknown."""
+        kind, count = type(self.matcher), len(graph.points)
+        chances = np.full(count, np.nan)
+        if kind.slots is Matcher.slots:
+            return [None] * count, chances
+        (given,) = self.matcher.slots(graph)
+        if kind.slot_scores is not Matcher.slot_scores:
+            ((names, scores),) = self.matcher.slot_scores(graph)
+            chances[:] = [
+                np.nan if name is None else scores[i, names.index(name)] for i, name in enumerate(given)
+            ]
+        return given, chances

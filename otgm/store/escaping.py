@@ -5,8 +5,12 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from otgm.store.files import value_hash
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _LATEX_SIGNS = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -86,6 +90,10 @@ def csv_rows(rows: Iterable[Sequence[object]]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([csv_text(item) if isinstance(item, str) else item for item in row] for row in rows)
     return text.getvalue()
+
+
+def csv_table(table: "DataFrame") -> str:
+    return table.map(lambda value: csv_text(value) if isinstance(value, str) else value).to_csv(index=False)
 
 
 def from_csv_text(text: str) -> str:

@@ -10,6 +10,7 @@ from suite import ROOT, accuracies, config_file, run_here, small
 from otgm.cli import main
 from otgm.errors import OtgmError
 from otgm.match import find_run, match_images
+from otgm.stages.swaps import likeliest_swaps
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +76,8 @@ def test_the_audit_finds_a_planted_swap_and_a_resized_copy(tmp_path):
     assert set(map(tuple, worst.to_numpy())) == set(
         map(tuple, rows.loc[[0, 1], ["image", "keypoint"]].to_numpy())
     )
+    expected = pd.read_csv(tmp_path / "audit.csv").head(2)
+    assert expected["expected"].tolist() == expected["keypoint"].tolist()[::-1]
     (repeat,) = pd.read_csv(tmp_path / "audit-duplicates.csv").itertuples()
     assert ({repeat.image, repeat.other_image}, repeat.crosses_split) == ({original, copy}, True)
     assert Image.open(tmp_path / "audit.png").width > 1000
@@ -111,3 +114,36 @@ def test_an_old_run_matches_with_its_own_copy_of_an_edited_method(table, pair, t
     source.write_text(text + "raise RuntimeError('new code')\n")
     with pytest.warns(UserWarning, match="mine.py changed"):
         assert match_images(*arguments, run=run).tolist() == truth
+
+
+@pytest.mark.parametrize("method", ["otgm-atlas", "hungarian"])
+def test_many_images_give_tracks_and_an_atlas_names_them(table, tmp_path, monkeypatch, method):
+    monkeypatch.chdir(tmp_path)
+    run_here(small("out", table, [method], training={"steps": 80, "learning_rate": 0.01}), report=True)
+    rows = pd.read_csv(table, dtype={"keypoint": str}).query("split == 'test' and category == 'kite'")
+    images = dict(list(rows.sample(frac=1, random_state=0).groupby("image")))
+    for number, own in enumerate(images.values()):
+        own[["x", "y"]].to_csv(f"{number}.csv", index=False)
+    words = [
+        *(str(table.parent / name) for name in images),
+        "--run",
+        "out",
+        "--method",
+        method,
+        "--keypoints",
+    ]
+    assert main(["match", *words, "0.csv"]) == 2
+    assert main(["match", *words, *(f"{number}.csv" for number in range(len(images)))]) == 0
+    found = pd.read_csv("matching.csv", dtype={"name": str}).assign(truth=list(pd.concat(images)["keypoint"]))
+    tracked = found.query("track >= 0")
+    assert len(tracked) > 0.8 * len(found)
+    assert not tracked.duplicated(["image", "track"]).any()
+    assert (tracked.groupby("track")["truth"].nunique() == 1).all()
+    assert (tracked["name"] == tracked["truth"]).all() == (method == "otgm-atlas")
+
+
+def test_the_odds_of_a_swap_count_both_keypoints():
+    chances = np.array([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.2, 0.2, 0.6]])
+    found = likeliest_swaps(["left", "right", "unknown"], ("left", "right", "nose"), chances)
+    assert found["expected"][:2].tolist() == ["right", "left"]
+    assert found["odds"].tolist() == pytest.approx([16, 16, 0], rel=0.01)

@@ -1,10 +1,16 @@
 """Whole calls through Snakemake."""
 
+import os
+import pty
 import shutil
+import subprocess
+import sys
+import termios
+from contextlib import suppress
 
 import pytest
 from made_up import make_spair, make_table, make_voc, make_willow
-from suite import ROOT, command, config_file, overall, problems, run_here, small
+from suite import ROOT, command, config_file, overall, problems, run_before, run_here, small
 
 BROKEN = """
 import os, torch
@@ -124,3 +130,21 @@ def test_a_corrupt_image_is_named(tmp_path, content):
     plan = run_here(small(tmp_path / "out", data_dir=str(tmp_path), select={"datasets": ["willow"]}))
     (problem,) = problems(plan)
     assert f"{image} cannot be read" in problem
+
+
+def test_a_terminal_gets_the_plan_progress_and_one_table_in_40_lines(table, tmp_path):
+    layer = small(tmp_path / "out", table, ["hungarian"], select={"experiments": ["accuracy", "noise"]})
+    run_before(layer, "train")
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (40, 100))
+    words = [sys.executable, "-m", "otgm", "run", "--config", config_file(tmp_path, layer)]
+    shown = b""
+    with subprocess.Popen(words, cwd=tmp_path, stdout=terminal, stderr=terminal), suppress(OSError):
+        os.close(terminal)
+        while part := os.read(screen, 4096):  # Linux ends this with an OSError
+            shown += part
+    text = shown.decode()
+    assert "6 training runs of 20 steps" in text
+    assert "stages" in text
+    assert (text.count("###"), text.count("\n") <= 40) == (1, True)
+    assert text.splitlines()[-1].endswith("out/report.html")

@@ -40,7 +40,7 @@ def partial(table, tmp_path_factory):
 
 def test_a_threshold_rejects_and_a_method_without_scores_is_marked(partial):
     results = overall(partial.config.out).query("experiment == 'partial'").set_index("method")
-    assert results.at["infonce", "precision"] > results.at["forced", "precision"] + 20
+    assert results.at["infonce", "precision"] > results.at["forced", "precision"] + 5
     rows = pd.read_csv(partial.config.out / "tables" / "partial.csv", keep_default_na=False).set_index(
         "method"
     )

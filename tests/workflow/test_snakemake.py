@@ -72,7 +72,7 @@ def test_a_table_is_a_target_and_a_second_call_does_nothing(finished):
     [
         ("--dag", ["matrix", "cluster", "report", "->"]),
         ("--rulegraph", ["matrix", "cluster", "report", "->"]),
-        ("--summary", ["out/clustering.csv", "out/tables/ari.tex", "no update"]),
+        ("--summary", ["out/clustering.csv", "out/report.html", "no update"]),
     ],
 )
 def test_a_finished_workflow_can_be_inspected(finished, flag, words):

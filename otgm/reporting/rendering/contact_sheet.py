@@ -10,7 +10,7 @@ COLUMNS = 6
 
 
 def contact_sheet(worst: pd.DataFrame, crops: np.ndarray) -> Figure:
-    """A panel for each row of `worst`: `object, name, keypoint, trust, x, y, likely_x, likely_y`."""
+    """A panel for each row: `object, name, keypoint, expected, trust, x, y, likely_x, likely_y`."""
     rows = math.ceil(len(worst) / COLUMNS)
     figure = Figure((2.2 * COLUMNS, 2.5 * rows + 0.4), layout="constrained")
     figure.suptitle(
@@ -30,6 +30,7 @@ def contact_sheet(worst: pd.DataFrame, crops: np.ndarray) -> Figure:
             markeredgewidth=2,
         )
         title = f"{place}. {row['name'][-28:]}\nkeypoint {row['keypoint'][:16]}, trust {row['trust']:.2g}"
+        title += f"\nexpected {row['expected'][:16]}" if row["expected"] else ""
         axes.set_title(title, fontsize=8, parse_math=False)
         axes.set_axis_off()
     return figure
