@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from otgm.data.prepared import DIFFICULTIES, FrozenPairs
+from otgm.config.names import METHOD_SOURCES, NAME_LEARNERS
+from otgm.data.prepared import DIFFICULTIES, FrozenPairs, write_csv
 from otgm.reporting.build import Report
 from otgm.stages.report import write_report
 from otgm.store.cells import Cell
@@ -45,7 +46,8 @@ class MadeUpRuns:
         folder = self.out / self._folder("prepare", name)
         categories = np.repeat(classes, images)
         names = [f"image{number}" for number in range(len(categories))]
-        objects = pd.DataFrame({"name": names, "image": names, "category": categories, "split": "test"})
+        files = [f"{name}.png" for name in names]
+        objects = pd.DataFrame({"name": names, "image": files, "category": categories, "split": "test"})
         objects.to_csv(folder / "objects.csv", index=False)
         ends = [
             (first + a, first + b)
@@ -60,7 +62,11 @@ class MadeUpRuns:
         pairs.to_csv(folder / "pairs.csv", index=False)
 
         self.keypoints[name] = counts = np.resize(keypoints, len(pairs))
-        points = self.random.uniform(20, 236, (2, counts.sum(), 2)).astype(np.float32)
+        places = self.random.uniform(20, 236, (len(objects), counts.max(), 2)).astype(np.float32)
+        annotations = [(row, f"part{k}", *places[row, k]) for row, k in np.ndindex(places.shape[:2])]
+        write_csv(folder / "annotations.csv", ("object", "keypoint", "x", "y"), annotations)
+        present = np.arange(counts.max()) < counts[:, None]
+        points = places[source][present], places[target][present]
         FrozenPairs(source, target, np.r_[0, counts.cumsum()], *points).save(folder / "test.npz")
         np.save(folder / "truth.npy", np.concatenate([np.arange(count) for count in counts]))
         np.save(folder / "crops.npy", np.full((len(objects), 256, 256, 3), 120, np.uint8))
@@ -68,7 +74,16 @@ class MadeUpRuns:
         defaults |= {"dropped": {}, "pairs_hash": value_hash(name), "notes": [], "classes": list(classes)}
         write_json(folder / "summary.json", defaults | summary)
 
+    def _curves(self, folder, terms, validated):
+        losses = np.exp(-np.arange(300) / 80) + self.random.uniform(0, 0.2, (len(terms) + 1, 300))
+        write_csv(folder / "losses.csv", ["loss", *terms], losses.T.round(4).tolist())
+        if validated:
+            write_csv(folder / "validation.csv", ("step", "accuracy"), [(100, 61.5), (200, 80), (300, 88.5)])
+
     def matching(self, dataset, method, accuracy=0.9, seeds=(0, 1, 2), correct=None, diagnosis=None, **more):
+        """Each pair's first `correct` keypoints are right. `more` holds fields of the cell."""
+        terms, validated = more.pop("terms", ()), more.pop("validated", False)
+        facts, tested_on = more.pop("facts", {}), more.get("tested_on", dataset)
         for seed in seeds:
             cell = {
                 "experiment": "accuracy",
@@ -89,16 +104,18 @@ class MadeUpRuns:
             if cell["problem"]:
                 cell["folders"] = dict.fromkeys(("prepare", "train", "predict", "score"), "runs/gone")
                 continue
-            key = [cell[name] for name in ("dataset", "method", "variant", "noise", "beta", "seed")]
+            key = [
+                cell.get(name) for name in ("dataset", "method", "variant", "noise", "beta", "seed", "whole")
+            ]
             cell["folders"] = folders = {
-                "prepare": self._folder("prepare", dataset),
+                "prepare": self._folder("prepare", tested_on),
                 "train": self._folder(
-                    "train", key, parameters=1_500_000, steps=30, training_seconds=12 + seed
+                    "train", key, parameters=1_500_000, steps=30, training_seconds=12 + seed, **facts
                 ),
                 "predict": self._folder("predict", key, pairs_per_second=250.0),
                 "score": self._folder("score", key),
             }
-            counts = self.keypoints[dataset]
+            counts = self.keypoints[tested_on]
             right = (
                 self.random.binomial(counts, accuracy) if correct is None else np.resize(correct, len(counts))
             )
@@ -106,6 +123,7 @@ class MadeUpRuns:
             scores.to_csv(self.out / folders["score"] / "scores.csv", index=False)
             matching = [[*range(r), *range(r + 1, n), -1][:n] for r, n in zip(right, counts, strict=True)]
             np.save(self.out / folders["predict"] / "matching.npy", np.concatenate(matching))
+            self._curves(self.out / folders["train"], terms, validated)
             if diagnosis is not None:
                 folders["diagnose"] = self._folder("diagnose", key)
                 if diagnosis:
@@ -134,9 +152,9 @@ class MadeUpRuns:
             cell = {"experiment": experiment, "dataset": dataset, "method": method, "seed": seed}
             self.cells.append(cell | {"folders": folders, "problem": problem})
 
-    def report(self, preset="demo"):
+    def report(self, preset="demo", titles=None):
         """The names of the files that it wrote, and of the tables that it would print."""
-        write_report(report := Report(self.out, [Cell(**cell) for cell in self.cells]), preset)
+        write_report(report := Report(self.out, [Cell(**cell) for cell in self.cells], titles), preset)
         return {
             "files": [*read_json(self.out / "cells.json")["files"], "cells.json"],
             "tables": [f"tables/{table.name}.md" for table in report.tables if table.printed],
@@ -152,3 +170,58 @@ class MadeUpRuns:
             column for column in entries.columns[: list(entries).index("origin")] if column != "backbone"
         ]
         return {(*(entry[c] for c in labels), entry["column"]): entry for _, entry in entries.iterrows()}
+
+
+VOC_CLASSES = """aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike
+    person pottedplant sheep sofa train tvmonitor"""
+
+
+def paper_sized(out, seeds=(0, 1)):
+    """Every kind of table at a paper's size: 13 methods, 20 classes, 11 values of β, and published rows."""
+    runs = MadeUpRuns(out)
+    runs.dataset("voc", VOC_CLASSES.split(), images=4)
+    runs.dataset("willow", ["car", "duck", "face", "motorbike", "winebottle"], images=5)
+
+    def add(dataset, method, accuracy, **more):
+        learner = {"learns_from_names": method in NAME_LEARNERS}
+        runs.matching(
+            dataset, method, accuracy, seeds, facts=learner, backbone="DINOv2-small, frozen", **more
+        )
+
+    for rank, method in enumerate(METHOD_SOURCES):
+        accuracy, terms = 0.97 - rank / 60, ("contrast", "transport") * method.startswith("otgm")
+        for dataset in ("voc", "willow"):
+            add(dataset, method, accuracy, terms=terms)
+            for other in ("voc", "willow"):
+                add(
+                    f"{dataset}-to-{other}",
+                    method,
+                    accuracy,
+                    experiment="transfer",
+                    trained_on=dataset,
+                    tested_on=other,
+                )
+        add("willow", method, accuracy, experiment="partial", whole=True)
+        for rate in (0.0, 0.1, 0.2, 0.3, 0.4, 0.5):
+            diagnosis = runs.diagnosis("willow", method == "otgm-trust") if rate == 0.3 else None
+            add(
+                "willow",
+                method,
+                accuracy - rate * rank / 20,
+                experiment="noise",
+                noise=rate,
+                diagnosis=diagnosis,
+            )
+    for dataset, rate, beta in itertools.product(("voc", "willow"), (0.0, 0.3), range(11)):
+        add(dataset, "otgm", 0.9, experiment="beta", noise=rate, beta=beta / 10)
+    for variant in ("", "λ = 0.5", "decoded with the plan, our addition"):
+        add("willow", "otgm", 0.9, experiment="ablation", noise=0.3, variant=variant)
+    for dataset in ("digits", "mnist", "fashion-mnist", "coil-20"):
+        runs.clustering("ari", dataset, "srgwb", {("heat", 10, "ari"): 85, ("mds", 10, "ari"): 30}, seeds)
+        runs.clustering("ari", dataset, "kmeans", {("none", 10, "ari"): 38}, seeds)
+    for value, method in enumerate(("cluster-then-embed", "gwdr-kernel-pca", "gwdr"), 70):
+        metrics = ("homogeneity", "silhouette", "nmi", "ari")
+        runs.clustering(
+            "gwdr", "coil-20", method, {("entropic", n, m): value for n in (10, 50) for m in metrics}, seeds
+        )
+    return runs

@@ -18,6 +18,7 @@ from otgm.data.prepared import BOX_COLUMNS
 from otgm.errors import OtgmError
 from otgm.methods.trust import judge
 from otgm.reporting.rendering.contact_sheet import contact_sheet
+from otgm.reporting.rendering.fonts import legible
 from otgm.stages.swaps import swaps
 from otgm.store.escaping import csv_table
 from otgm.store.files import read_json, replacing, write_text
@@ -102,7 +103,7 @@ def audit(config: Config, file: Path) -> str:
     write_text(file, csv_table(rows := _in_image_pixels(ranked)))
     write_text(repeats_file, csv_table(repeats))
     with replacing(sheet) as partial:
-        contact_sheet(ranked.head(SHOWN), crops).savefig(partial)
+        legible(contact_sheet(ranked.head(SHOWN), crops)).savefig(partial)
     lines = [
         *_remarks(folders["prepare"]),
         "Most suspect annotations (a low trust is a reason to look, and no proof):",

@@ -117,7 +117,7 @@ def _tidied(given: Mapping[str, Any], base: Path, holds_names: bool = False) -> 
         key = str(key).strip().lower().replace("-", "_")
         if key == "backbone" and isinstance(value, str):
             value = {"name": value}
-        if isinstance(value, Mapping) and key != "options":
+        if isinstance(value, Mapping) and key not in ("options", "class_titles"):
             value = _tidied(value, base, holds_names=key in ("datasets", "methods"))
         elif key in PATH_KEYS and isinstance(value, str | int | Path):
             names_a_method = key == "source" and not str(value).lower().endswith(METHOD_FILES)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 
 def _no_yes_or_no(value: Any) -> Any:
@@ -22,6 +22,7 @@ Number = Annotated[float, BeforeValidator(_no_yes_or_no)]
 Share = Annotated[Number, Field(ge=0, le=1)]
 Count = Annotated[Whole, Field(ge=1)]
 Rate = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
+Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Seeds = Annotated[
     list[Annotated[Whole, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_as_list)
 ]
@@ -42,6 +43,8 @@ class Dataset(Section):
     layout: Literal["large", "small"] = "large"
     test_pairs: Count | None = None
     mirrors: list[str] | None = None
+    title: Title | None = None
+    class_titles: dict[str, Title] = {}
 
 
 class Backbone(Section):
@@ -71,6 +74,7 @@ class Method(Section):
     learning_rate: Rate | None = None
     training: Training = Training()
     backbone: Backbone = Backbone()
+    title: Title | None = None
 
 
 class Schedule(Section):

@@ -10,11 +10,11 @@ from tabulate import tabulate
 from otgm.config.names import known
 from otgm.errors import OtgmError
 from otgm.evaluation.intervals import LEVEL, Difference, difference
+from otgm.evaluation.mention import spelled
 from otgm.evaluation.metrics import ACCURACY, METRICS, title_of
 from otgm.evaluation.notes import budget_note, method_note, standing_note, validation_warning
-from otgm.evaluation.results import Result, results_of
+from otgm.evaluation.results import Result, results_of, scored_on_other_pairs
 from otgm.store.cells import CLUSTERING_EXPERIMENTS, MANIFEST, Cell, Manifest, grouped
-from otgm.store.records import Record
 from otgm.store.standing import usable_cells
 from otgm.store.wording import counted
 
@@ -68,11 +68,7 @@ def _side(name: str, results: Path, dataset: str | None, experiment: str, noise:
 
 
 def _refuse_other_pairs(out: Path, cell: Cell) -> None:
-    """A stale run's data set may have been prepared again since."""
-    scored, prepared = (
-        Record.load(out / cell.folders[role]).facts.get("pairs_hash") for role in ("score", "prepare")
-    )
-    if scored and scored != prepared:
+    if scored_on_other_pairs(out, cell):
         raise OtgmError(
             f"The test pairs of {cell.dataset} have changed since {cell.label} was scored in {out}. "
             "Run it again."
@@ -188,4 +184,4 @@ def compare(
     if not any(x.pairs and y.pairs for x, y in rivals):
         raise OtgmError(parts[0].replace("\n", ". "))
     caveats = method_note(result.cell for pair in rivals for result in pair)
-    return "\n\n".join(filter(None, [*parts, caveats]))
+    return spelled("\n\n".join(filter(None, [*parts, caveats])))

@@ -1,50 +1,85 @@
-"""What a reader must know: how the figures were made, and where our methods depart from the papers."""
+"""What a reader must know: how the figures were made, and where our methods depart from the papers.
+
+The texts hold mentions, so `mention.spelled` comes before they are shown.
+"""
 
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from typing import NamedTuple
 
+from otgm.evaluation import mention
 from otgm.evaluation.pair_lists import PairList
 from otgm.evaluation.results import Result
 from otgm.store.cells import Cell, grouped
 from otgm.store.wording import counted
 
+METHODS = "methods"
+
+
+class Note(NamedTuple):
+    text: str
+    brief: str = ""  # what a paper's caption says of it, if anything
+    topic: str = ""  # notes on one topic share a line
+
+    @classmethod
+    def in_full(cls, text: str, topic: str = "") -> "Note":
+        """A note that a caption says word for word."""
+        return cls(text, text, topic)
+
+    def worded(self, spelling: mention.Spelling) -> "Note":
+        return Note(*(mention.spelled(part, spelling) for part in self))
+
+
+# Each method's note, and its brief form. `{}` stands for the method.
 _METHOD_NOTES = {
-    "otgm": "Our OTGM is a reconstruction from the paper's appendix.",
-    "otgm-trust": "otgm-trust is our addition, not the paper's.",
-    "otgm-atlas": "otgm-atlas is our addition, not the paper's; learning from keypoint names is URL's idea.",
-    "lightglue": "lightglue is LightGlue's architecture, trained here on our encoder.",
-    "rrwm": "rrwm is not trained.",
-    "bbgm": "Our BBGM has its own QAP solver.",
-    "hungarian": "hungarian is not trained.",
+    "otgm": ("Our OTGM is a reconstruction from the paper's appendix.", "{} is a reconstruction."),
+    "otgm-trust": ("{} is our addition, not the paper's.", "{} is our addition."),
+    "otgm-atlas": (
+        "{} is our addition, not the paper's; learning from keypoint names is URL's idea.",
+        "{} is our addition.",
+    ),
+    "lightglue": ("{} is LightGlue's architecture, trained here on our encoder.", ""),
+    "rrwm": ("{} is not trained.", ""),
+    "bbgm": ("Our BBGM has its own QAP solver.", "{} has its own QAP solver."),
+    "hungarian": ("{} is not trained.", ""),
 }
 _UNTRAINED = ("hungarian", "rrwm")
-_FROZEN_ASAR = "With a frozen backbone, ASAR attacks keypoints only."
+_FROZEN_ASAR = ("With a frozen backbone, ASAR attacks keypoints only.", "{} attacks keypoints only.")
 _AVERAGING = {
     "pairs": "the mean of its pairs' scores",
     "keypoints": "on the counts of all its pairs together",
 }
 
 
+def lines_of(notes: Iterable[Note]) -> list[str]:
+    topics = grouped(dict.fromkeys(note for note in notes if note.text), lambda note: note.topic or note.text)
+    return [" ".join(note.text for note in own) for own in topics.values()]
+
+
+def _method_caveat(cell: Cell) -> tuple[str, str]:
+    if cell.own:
+        outside = cell.problem is None and "train" not in cell.folders
+        return "Method {} is the user's own" + ", predicted by other code" * outside + ".", ""
+    if cell.method == "asar" and cell.backbone.endswith("frozen"):
+        return _FROZEN_ASAR
+    return _METHOD_NOTES.get(cell.method, ("", ""))
+
+
+def method_notes(cells: Iterable[Cell]) -> list[Note]:
+    caveats = dict.fromkeys((mention.method(cell.method), *_method_caveat(cell)) for cell in cells)
+    return [Note(text.format(name), brief.format(name), METHODS) for name, text, brief in caveats if text]
+
+
 def method_note(cells: Iterable[Cell]) -> str:
-    sentences = []
-    for cell in cells:
-        if cell.own:
-            outside = cell.problem is None and "train" not in cell.folders
-            sentences.append(
-                f"Method {cell.method} is the user's own{', predicted by other code' * outside}."
-            )
-        elif cell.method == "asar" and cell.backbone.endswith("frozen"):
-            sentences.append(_FROZEN_ASAR)
-        elif cell.method in _METHOD_NOTES:
-            sentences.append(_METHOD_NOTES[cell.method])
-    return " ".join(dict.fromkeys(sentences))
+    return " ".join(lines_of(method_notes(cells)))
 
 
-def seeds_note(cells: Iterable[Cell]) -> str:
+def seeds_note(cells: Iterable[Cell]) -> Note:
     seeds = sorted({cell.seed for cell in cells if cell.problem is None})
     if len(seeds) == 1:
-        return f"One seed ({seeds[0]}), so the spread over seeds is unknown."
-    return f"Seeds {', '.join(map(str, seeds))}." if seeds else ""
+        return Note(f"One seed ({seeds[0]}), so the spread over seeds is unknown.", "One seed.", "setting")
+    if not seeds:
+        return Note("")
+    return Note(f"Seeds {', '.join(map(str, seeds))}.", f"{len(seeds)} seeds.", "setting")
 
 
 def budget_note(cells: Iterable[Cell]) -> str:
@@ -54,68 +89,99 @@ def budget_note(cells: Iterable[Cell]) -> str:
         return f"Training: {next(iter(budgets))}."
     sentences = []
     for budget, members in budgets.items():
-        datasets, methods = grouped(members, lambda c: c.dataset), grouped(members, lambda c: c.method)
-        everyone = methods.keys() == {cell.method for cell in trained if cell.dataset in datasets}
-        who = "" if everyone else f" of {', '.join(methods)}"
+        datasets, methods = grouped(members, mention.dataset_of), grouped(members, lambda c: c.method)
+        everyone = methods.keys() == {cell.method for cell in trained if mention.dataset_of(cell) in datasets}
+        who = "" if everyone else f" of {', '.join(map(mention.method, methods))}"
         sentences.append(f"Training{who} on {', '.join(datasets)}: {budget}.")
     return " ".join(sentences)
 
 
-def _noise_note(cells: Iterable[Cell]) -> str:
-    kinds = ", ".join(dict.fromkeys(cell.noise_kind for cell in cells if cell.noise))
-    return (
-        f"η is the share of training keypoints with noise ({kinds}); test pairs are clean." if kinds else ""
-    )
+def setting_notes(cells: Sequence[Cell]) -> list[Note]:
+    return [Note.in_full(budget_note(cells), "setting"), seeds_note(cells)]
 
 
-def _data_note(dataset: str, pairs: PairList, with_averaging: bool) -> str:
+def _noise_note(cells: Iterable[Cell]) -> Note:
+    if not (kinds := ", ".join(dict.fromkeys(cell.noise_kind for cell in cells if cell.noise))):
+        return Note("")
+    meaning = f"η is the share of training keypoints with noise ({kinds})"
+    return Note(f"{meaning}; test pairs are clean.", f"{meaning}.")
+
+
+def _data_note(dataset: str, pairs: PairList) -> Note:
     summary = pairs.summary
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in summary["dropped"].items() if count)
     sentences = [
-        f"Data set {dataset}: {counted(len(pairs.classes), 'class', 'classes')}, "
+        f"Data set {mention.dataset(dataset)}: {counted(len(pairs.classes), 'class', 'classes')}, "
         f"{counted(len(pairs.table), summary['split'] + ' pair')}, protocol {summary['protocol']}.",
         f"Dropped: {dropped}." if dropped else "Nothing was dropped.",
         *summary["notes"],
     ]
-    if with_averaging:
-        averaging = _AVERAGING[summary["averaging"]]
-        sentences.append(f"A class scores {averaging}, and classes count equally.")
-    return " ".join(sentences)
+    return Note(" ".join(sentences))
+
+
+def _averaging_notes(datasets: dict[str, PairList]) -> list[Note]:
+    ways = grouped(datasets, lambda name: _AVERAGING[datasets[name].summary["averaging"]])
+    notes = []
+    for way, names in ways.items():
+        subject = f"On {', '.join(map(mention.dataset, names))}, a class" if len(ways) > 1 else "A class"
+        notes.append(Note(f"{subject} scores {way}, and classes count equally."))
+    return notes
+
+
+def _standing_notes(cells: Iterable[Cell]) -> list[Note]:
+    def words(cell: Cell) -> str:
+        return f"stale, and so not shown, as {cell.problem}" if cell.stale else cell.remark
+
+    notes = []
+    for said, members in grouped(filter(words, cells), words).items():
+        methods, datasets = (
+            ", ".join(grouped(members, key)) for key in (mention.label_of, mention.dataset_of)
+        )
+        brief = f"{methods}: run with other settings." * ("other settings" in members[0].remark)
+        notes.append(Note(f"{methods} on {datasets}: {said}.", brief, "standing"))
+    return notes
 
 
 def standing_note(cells: Iterable[Cell]) -> str:
     """Which results are stale, and what must be known of those that earlier calls made."""
-
-    def words(cell: Cell) -> str:
-        return f"stale, and so not shown, as {cell.problem}" if cell.stale and cell.problem else cell.remark
-
-    sentences = []
-    for said, members in grouped(filter(words, cells), words).items():
-        methods, datasets = (
-            ", ".join(grouped(members, key)) for key in (attrgetter("label"), attrgetter("dataset"))
-        )
-        sentences.append(f"{methods} on {datasets}: {said}.")
-    return " ".join(sentences)
+    return " ".join(lines_of(_standing_notes(cells)))
 
 
-def matching_notes(results: Sequence[Result], with_averaging: bool = False) -> list[str]:
+def matching_notes(results: Sequence[Result], with_averaging: bool = False) -> list[Note]:
     cells = [cell for result in results for cell in result.planned]
     datasets = {
         result.cell.tested_on or result.cell.dataset: result.pairs for result in results if result.pairs
     }
-    notes = [
-        f"{budget_note(cells)} {seeds_note(cells)}".strip(),
+    return [
+        *setting_notes(cells),
         _noise_note(cells),
-        *(_data_note(dataset, pairs, with_averaging) for dataset, pairs in datasets.items()),
-        method_note(cells),
-        standing_note(cells),
+        *(_data_note(dataset, pairs) for dataset, pairs in datasets.items()),
+        *(_averaging_notes(datasets) if with_averaging else []),
+        *method_notes(cells),
+        *_standing_notes(cells),
     ]
-    return [note for note in notes if note]
+
+
+def figure_notes(results: Sequence[Result]) -> list[Note]:
+    """A figure has no column for the backbone, and no block for the methods that learn from names."""
+    backbones = grouped((result.cell for result in results), lambda cell: cell.backbone)
+    usual = max(backbones, key=lambda name: len(backbones[name]))
+    others = "".join(
+        f"; for {', '.join(grouped(own, mention.label_of))}: {name}"
+        for name, own in backbones.items()
+        if name != usual
+    )
+    learners = ", ".join(dict.fromkeys(mention.label_of(r.cell) for r in results if r.learns_from_names))
+    return [
+        Note.in_full(f"Backbone: {usual}{others}."),
+        Note.in_full(learners and f"Trained with keypoint names: {learners}."),
+        *matching_notes(results),
+    ]
 
 
 def validation_warning(results: Iterable[Result]) -> str:
     names = dict.fromkeys(
-        r.cell.tested_on or r.cell.dataset
+        mention.dataset(r.cell.tested_on or r.cell.dataset)
         for r in results
         if r.pairs and r.pairs.summary["split"] == "validation"
     )

@@ -55,6 +55,11 @@ class PairList:
         return self.summary["pairs_hash"]
 
     @cached_property
+    def truth(self) -> np.ndarray:
+        """(K,) each source point's partner within its pair, or -1."""
+        return np.load(self.folder / "truth.npy")
+
+    @cached_property
     def images(self) -> np.ndarray:
         """(P, 2) integer; two objects cut from one image share its number."""
         return pd.factorize(self.objects["image"])[0][self.table[["source", "target"]].to_numpy(int)]

@@ -73,6 +73,14 @@ class Result:
         return self.learns_from_names, self.cell.backbone, self.cell.budget
 
 
+def scored_on_other_pairs(out: Path, cell: Cell) -> bool:
+    """A stale run's data set may have been prepared again since."""
+    scored, prepared = (
+        Record.load(out / cell.folders[role]).facts.get("pairs_hash") for role in ("score", "prepare")
+    )
+    return bool(scored) and scored != prepared
+
+
 def results_of(out: Path, cells: Iterable[Cell]) -> list[Result]:
     @cache
     def pair_list(folder: str) -> PairList:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from otgm.errors import OtgmError
 from otgm.plan.experiments import EXPERIMENTS
 from otgm.plan.plan import Plan
-from otgm.store.cells import MANIFEST, Cell
+from otgm.store.cells import MANIFEST, Cell, Titles
 from otgm.store.escaping import file_name
 from otgm.store.files import file_hash, value_hash
 from otgm.store.shipped import REPORT_FILES
@@ -39,6 +40,22 @@ def refuse_foreign_files(plan: Plan) -> None:
                 )
 
 
+def titles_of(plan: Plan) -> Titles:
+    """A method or data set that only an earlier call knew keeps the title that it had then."""
+    config, last = plan.config, plan.ledger.manifest.titles if plan.ledger.manifest else Titles()
+    # A user's own keeps its name even if a built-in one has the same.
+    methods = last.methods | {n: each.title or n * bool(each.source) for n, each in config.methods.items()}
+    datasets = last.datasets | {
+        name: each.title or name * bool(each.table or each.matrix) for name, each in config.datasets.items()
+    }
+    classes = last.classes | {name: each.class_titles for name, each in config.datasets.items()}
+    return Titles(methods=_given(methods), datasets=_given(datasets), classes=_given(classes))
+
+
+def _given(titles: dict[str, Any]) -> dict[str, Any]:
+    return {name: title for name, title in titles.items() if title}
+
+
 def basis_of(plan: Plan, cells: Iterable[Cell]) -> str:
     """A hash of all that a report on these cells is made from."""
     made_from = []
@@ -46,7 +63,8 @@ def basis_of(plan: Plan, cells: Iterable[Cell]) -> str:
         records = [] if cell.problem else map(plan.runs.finished, cell.folders.values())
         made_from.append([repr(cell), [record and (record.digest, record.seconds) for record in records]])
     code = plan.code.key("report", Context()), list(map(file_hash, REPORT_FILES))
-    return value_hash([plan.config.preset, sorted(made_from, key=lambda entry: entry[0]), code])
+    settings = plan.config.preset, titles_of(plan).model_dump()
+    return value_hash([settings, sorted(made_from, key=lambda entry: entry[0]), code])
 
 
 def printed_cells(plan: Plan, cells: list[Cell]) -> list[Cell]:

@@ -3,22 +3,25 @@
 from dataclasses import replace
 from pathlib import Path
 
+from otgm.evaluation import mention
 from otgm.evaluation.long_form import clustering_csv, clustering_scores, matching_csv
 from otgm.evaluation.notes import method_note
 from otgm.evaluation.results import results_of
 from otgm.reporting.exhibits.table import Table
-from otgm.reporting.rendering.formats import FORMATS, as_markdown
+from otgm.reporting.proper_names import proper_spelling
+from otgm.reporting.rendering.floats import bare_tabular, figure_float, table_float
+from otgm.reporting.rendering.formats import as_csv, as_markdown
 from otgm.reporting.rendering.page import render_page
 from otgm.reporting.rendering.pictures import Picture
 from otgm.reporting.sections import sections
-from otgm.store.cells import Cell, Printout
+from otgm.store.cells import Cell, Printout, Titles
 
 _HEADLINE_ROWS = 16
 
 
 class Report:
-    def __init__(self, out: Path, cells: list[Cell]) -> None:
-        self.out, self.cells = out, cells
+    def __init__(self, out: Path, cells: list[Cell], titles: Titles | None = None) -> None:
+        self.out, self.cells, self.titles = out, cells, titles or Titles()
         self.results, self.clustering = results_of(out, cells), clustering_scores(out, cells)
         self.sections = sections(out, cells, self.results, self.clustering)
         exhibits = [exhibit for section in self.sections.values() for exhibit in section]
@@ -31,12 +34,27 @@ class Report:
             "matching.csv": matching_csv(self.results),
             "clustering.csv": clustering_csv(self.clustering),
         }
-        texts |= {
-            f"tables/{t.name}.{suffix}": write(t) for t in self.tables for suffix, write in FORMATS.items()
-        }
-        texts["report.html"] = render_page(self.out, preset, self.cells, self.results, self.sections)
-        files = {name: text.encode() for name, text in texts.items()}
-        return files | {f"figures/{picture.name}.png": picture.png for picture in self.pictures}
+        spelling, files, pngs = proper_spelling(self.titles), {}, {}
+        for table in self.tables:
+            proper = table.worded(spelling)
+            forms = {
+                "md": as_markdown(table),
+                "csv": as_csv(table),
+                "tex": table_float(proper),
+                "tabular.tex": bare_tabular(proper),
+            }
+            texts |= {f"tables/{table.name}.{suffix}": text for suffix, text in forms.items()}
+        for picture in self.pictures:
+            stem = f"figures/{picture.name}"
+            pngs[picture.name], files[f"{stem}.pdf"] = picture.files(spelling)
+            files[f"{stem}.png"], texts[f"{stem}.tex"] = (
+                pngs[picture.name],
+                figure_float(picture.worded(spelling)),
+            )
+        texts["report.html"] = render_page(
+            self.out, preset, self.cells, self.results, self.sections, pngs, spelling
+        )
+        return {name: text.encode() for name, text in texts.items()} | files
 
     def _headline(self) -> str:
         """The first table with figures, cut down to fit a terminal."""
@@ -45,7 +63,7 @@ class Report:
         shown = {label for row in table.rows for label in row.labels}
         notes = [
             f"{left_out} more rows are in tables/{table.name}.md." * bool(left_out),
-            method_note(cell for cell in self.cells if cell.label in shown),
+            method_note(cell for cell in self.cells if mention.label_of(cell) in shown),
         ]
         return as_markdown(replace(table, rows=table.rows[:_HEADLINE_ROWS], published=[], notes=notes))
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import matplotlib
 import pandas as pd
 
 from otgm.evaluation.results import Result
@@ -14,7 +13,7 @@ from otgm.reporting.exhibits.partial_tables import partial_tables
 from otgm.reporting.exhibits.running_time import running_time_tables
 from otgm.reporting.exhibits.sweeps import ablation_tables, beta_tables, noise_exhibits
 from otgm.reporting.exhibits.table import Table
-from otgm.reporting.rendering.pictures import STYLE, Picture
+from otgm.reporting.rendering.pictures import Picture
 from otgm.store.cells import Cell, grouped
 
 Exhibit = Table | Picture
@@ -41,9 +40,8 @@ def sections(
     named = {experiment for _, experiment, _ in _MATCHING}
     further = [("Further experiments", name, plain_tables) for name in experiments if name not in named]
     found: dict[str, list[Exhibit]] = {}
-    with matplotlib.rc_context(STYLE):
-        for heading, experiment, make in [*_MATCHING, *further]:
-            if experiment in experiments:
-                found.setdefault(heading, []).extend(make(experiments[experiment]))
-        found["Clustering"] = list(clustering_exhibits(out, cells, clustering))
+    for heading, experiment, make in [*_MATCHING, *further]:
+        if experiment in experiments:
+            found.setdefault(heading, []).extend(make(experiments[experiment]))
+    found["Clustering"] = list(clustering_exhibits(out, cells, clustering))
     return {heading: exhibits for heading, exhibits in found.items() if exhibits}

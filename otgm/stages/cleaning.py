@@ -54,7 +54,7 @@ def _forget(out: Path, manifest: Manifest, recipes: list[Recipe], removed: set[s
     ]
     if cells != manifest.cells:
         ledger.record([], {})
-        write_report(Report(out, cells), manifest.preset)
+        write_report(Report(out, cells, manifest.titles), manifest.preset)
 
 
 def clean(out: Path, names: list[Path], delete: bool) -> str:

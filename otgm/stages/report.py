@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from otgm.plan.plan import Plan
-from otgm.plan.products import basis_of, printed_cells, printed_file
+from otgm.plan.products import basis_of, printed_cells, printed_file, titles_of
 from otgm.reporting.build import Report
 from otgm.store.cells import MANIFEST, Manifest
 from otgm.store.files import replacing, write_text
@@ -34,7 +34,9 @@ def write_report(report: Report, preset: str, basis: str = "") -> None:
         with replacing(out / name) as partial:
             partial.write_bytes(content)
     states: dict[str, FileState | None] = {name: FileState.of(out / name) for name in files}
-    Manifest(preset=preset, basis=basis, cells=report.cells, files=states).save(out / MANIFEST)
+    Manifest(preset=preset, basis=basis, titles=report.titles, cells=report.cells, files=states).save(
+        out / MANIFEST
+    )
 
 
 def publish(plan: Plan, job_failures: dict[str, str] | None = None) -> Path:
@@ -45,8 +47,11 @@ def publish(plan: Plan, job_failures: dict[str, str] | None = None) -> Path:
         own = plan.own_recipes(job_failures)
         cells = plan.folder_cells(own)
         plan.ledger.record(own, plan.adoptions)
-        write_report(report := Report(out, cells), plan.config.preset, basis_of(plan, cells))
+        write_report(report := Report(out, cells, titles_of(plan)), plan.config.preset, basis_of(plan, cells))
     path = printed_file(plan, cells)
     printed = printed_cells(plan, cells)
-    write_text(path, (report if printed == cells else Report(out, printed)).printout().model_dump_json())
+    write_text(
+        path,
+        (report if printed == cells else Report(out, printed, report.titles)).printout().model_dump_json(),
+    )
     return path

@@ -88,12 +88,21 @@ def over_seeds(cells: Iterable[Cell]) -> list[list[Cell]]:
     return list(grouped(cells, lambda cell: cell.row).values())
 
 
+class Titles(Frozen):
+    """What the user's config calls methods, data sets and each set's classes in a paper."""
+
+    methods: dict[str, str] = {}
+    datasets: dict[str, str] = {}
+    classes: dict[str, dict[str, str]] = {}
+
+
 class Manifest(Frozen):
     """The last report: its cells in the tables' order, and the files that it wrote."""
 
     format: int = RECORD_FORMAT
     preset: str
     basis: str = ""
+    titles: Titles = Titles()
     cells: list[Cell]
     files: dict[str, FileState | None]
 

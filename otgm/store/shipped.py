@@ -6,8 +6,6 @@ PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLE = PACKAGE / "_bundle" if (PACKAGE / "_bundle").is_dir() else PACKAGE.parent
 PUBLISHED = BUNDLE / "results"
 TEMPLATE = PACKAGE / "reporting" / "rendering" / "report.html.j2"
-REPORT_FILES = (
-    TEMPLATE,
-    *sorted(PUBLISHED.glob("published*.csv")),
-)  # what a report reads besides code and runs
+# What a report reads besides code and runs.
+REPORT_FILES = (*sorted(TEMPLATE.parent.glob("report.*")), *sorted(PUBLISHED.glob("published*.csv")))
 BUILT_IN_FOLDERS = (PACKAGE / "methods", BUNDLE / "baselines")

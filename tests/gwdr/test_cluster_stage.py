@@ -130,15 +130,13 @@ def test_without_labels(tmp_path):
 
     folder, scores, labels = clustered(source, "gwdr", "gwdr", prototypes=[6])
     assert set(scores["metric"]) == {"silhouette"}
-    areas = np.array(
-        [disc.radius**2 for disc in draw_prototypes(folder / "prototypes.npz", "").axes[0].patches]
-    )
+    areas = np.array([disc.radius**2 for disc in draw_prototypes(folder / "prototypes.npz").axes[0].patches])
     np.testing.assert_allclose(np.sort(areas / areas.sum()), np.sort(np.bincount(labels["entropic_6"]) / 150))
 
 
 def test_prototypes_are_drawn_as_mean_images(labelled):
     folder, _, labels = clustered(labelled, "gwdr", "gwdr", prototypes=[4, 9, 12])
-    figure = draw_prototypes(folder / "prototypes.npz", r"$\not math$")
+    figure = draw_prototypes(folder / "prototypes.npz")
     figure.savefig(io.BytesIO(), dpi=30)
     assert [len(axes.images) for axes in figure.axes] == [4, 9, 12]
     means = [IMAGES[labels["entropic_4"] == k].mean(axis=0) for k in range(4)]

@@ -224,7 +224,7 @@ def test_what_gets_committed_is_small_and_holds_no_path(whole):
         content = (whole.out / name).read_bytes()
         assert str(whole.out).encode() not in content or name in ("report.html", "cells.json")
         if name.endswith(".png"):
-            assert len(content) < 60_000 and Image.open(io.BytesIO(content)).width > 400
+            assert len(content) < 100_000 and Image.open(io.BytesIO(content)).width > 400
 
 
 def test_the_page_is_whole_and_needs_nothing_else(whole):
@@ -238,7 +238,7 @@ def test_the_page_is_whole_and_needs_nothing_else(whole):
     assert {path.stem for path in whole.out.glob("tables/*.md")} < names
     assert (
         sum(link.startswith("data:image/png") for link in links)
-        == len(list(whole.out.glob("figures/*")))
+        == len(list(whole.out.glob("figures/*.png")))
         == 3
     )
     for words in (

@@ -2,10 +2,9 @@ import csv
 import html
 import io
 import re
-import shutil
-import subprocess
 
 import pytest
+from latex_article import faults_in_an_article, needs_pdflatex
 from made_up_runs import MadeUpRuns
 from markdown_it import MarkdownIt
 
@@ -25,6 +24,7 @@ NAMES = [
     "'=é中--ß",
     "@a:b",
     "__b__ _c_",
+    "</script>{0}",
 ]
 
 
@@ -40,14 +40,14 @@ def runs(tmp_path_factory):
     diagnosis = runs.diagnosis(plotted)
     runs.matching(plotted, plotted, seeds=[0], own=True, experiment="noise", noise=0.3, diagnosis=diagnosis)
     runs.matching(plotted, "otgm", seeds=[0], experiment="beta", beta=0.3)
-    runs.matching("voc", "otgm", problem="<script>")
+    runs.matching("voc", "otgm", problem="<script>!")
     runs.clustering("ari", "=1+1", "kmeans", {("none", 10, "ari"): -0.5})
     runs.files = runs.report()["files"]
     return runs
 
 
 def test_file_names_are_plain_and_distinct(runs):
-    assert all(re.fullmatch(r"(tables/|figures/)?[a-z0-9][a-z0-9-]*\.[a-z]+", name) for name in runs.files)
+    assert all(re.fullmatch(r"(tables/|figures/)?[a-z0-9][a-z0-9-]*(\.[a-z]+)+", name) for name in runs.files)
     names = [*NAMES, "na", "a b", "a-b", "中", "文"]
     assert len(set(map(file_name, names))) == len(names)
 
@@ -73,17 +73,14 @@ def test_markdown_and_html_show_the_names_as_text(runs):
     rendered = MarkdownIt().enable("table").render(runs.text("tables/overview.md"))
     for page in (rendered, runs.text("report.html")):
         assert set(NAMES) <= {html.unescape(text) for text in re.findall(r"<t[hd][^>]*>([^<]*)<", page)}
-        assert "<i>" not in page and "<script>" not in page
+        assert "<i>" not in page and "<script>!" not in page
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_every_latex_table_compiles(runs, tmp_path):
-    body = "\n\\clearpage\n".join(runs.text(name) for name in runs.files if name.endswith(".tex"))
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "all.tex").write_text(f"{preamble}\n{body}\\end{{document}}", encoding="utf-8")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False
-    )
-    assert done.returncode == 0, done.stdout[-2000:]
-    assert r"a\_b \& \textless{}i\textgreater{}50\%" in body
+@needs_pdflatex
+def test_every_latex_file_compiles(runs):
+    assert faults_in_an_article(runs.out) == []
+    assert r"a\_b \& \textless{}i\textgreater{}50\%" in runs.text("tables/overview.tex")
+
+
+def test_no_name_ends_the_script_of_the_page(runs):
+    assert runs.text("report.html").count("</script>") == 1

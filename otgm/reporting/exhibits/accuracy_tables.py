@@ -6,16 +6,26 @@ from dataclasses import replace
 import pandas as pd
 
 from otgm.data.prepared import DIFFICULTIES
+from otgm.evaluation import mention
 from otgm.evaluation.metrics import title_of
-from otgm.evaluation.notes import matching_notes, validation_warning
+from otgm.evaluation.notes import Note, matching_notes, validation_warning
 from otgm.evaluation.pair_lists import SUMMARY_GROUPS, Group
 from otgm.evaluation.results import Result, pairs_of, summary_group
 from otgm.reporting.exhibits.published import headline_figures, published_rows
-from otgm.reporting.exhibits.table import Entry, Row, Table, block_of, ranked, result_rows
+from otgm.reporting.exhibits.table import (
+    KEY,
+    MEAN,
+    METHOD_COLUMNS,
+    Entry,
+    Row,
+    Table,
+    block_of,
+    ranked,
+    result_rows,
+)
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
 
-METHOD_COLUMNS = ["Method", "Backbone"]
 _FURTHER_GROUPINGS = ("scale", "truncation", "occlusion")
 _DIFFICULTY_NOTES = {
     "viewpoint": "Easy, medium and hard are the data set's own levels of viewpoint variation.",
@@ -23,15 +33,20 @@ _DIFFICULTY_NOTES = {
     "derived": "The groups are derived, as the data set has no viewpoint labels: they are the thirds of the "
     "pairs by the deformation that a similarity transform leaves.",
 }
-_OTHER_SETTING = "Published rows have their own backbones, training budgets and test pairs."
+_OTHER_SETTING = Note(
+    "Published rows have their own backbones, training budgets and test pairs.",
+    "Published rows have their own budgets and test pairs.",
+    KEY,
+)
+_DERIVED = "The levels are thirds of the pairs by deformation."
 
 
 def method_rows(results: Sequence[Result], columns: Sequence[Sequence[Result]]) -> list[Row]:
     """A row a method; each column holds rivals on one data set, scored on all its pairs."""
-    labels = grouped(results, lambda result: (result.cell.label, result.cell.backbone))
+    labels = grouped(results, lambda result: (mention.label_of(result.cell), result.cell.backbone))
     entries = []
     for rivals in columns:
-        by_label = {(result.cell.label, result.cell.backbone): result for result in rivals}
+        by_label = {(mention.label_of(result.cell), result.cell.backbone): result for result in rivals}
         entries.append(ranked([by_label.get(label) for label in labels], summary_group(rivals)))
     return [
         Row(list(names), [column[i] for column in entries], block_of(own))
@@ -60,9 +75,9 @@ def _group_table(
 
 
 def with_published(table: Table, figures: pd.DataFrame, by: str, columns: Sequence[str]) -> Table:
-    table.published, sources = published_rows(figures, by, columns)
+    table.published = published_rows(figures, by, columns)
     if table.published:
-        table.notes.append(f"{_OTHER_SETTING} {sources}")
+        table.notes = [*table.notes, _OTHER_SETTING]
     return table
 
 
@@ -72,7 +87,7 @@ def _overview(datasets: Mapping[str, list[Result]], published: pd.DataFrame) -> 
         "overview",
         "Keypoint matching accuracy (%) on every data set",
         METHOD_COLUMNS,
-        list(datasets),
+        list(map(mention.dataset, datasets)),
         method_rows(results, list(datasets.values())),
         notes=matching_notes(results),
         warning=validation_warning(results),
@@ -85,9 +100,12 @@ def _by_class(dataset: str, results: list[Result], published: pd.DataFrame) -> T
     pairs = pairs_of(results)
     published_classes = published[~published["group"].isin(SUMMARY_GROUPS)]["group"]
     classes: Mapping[str, Group | None] = pairs.classes if pairs else dict.fromkeys(published_classes)
-    groups = [*classes.items(), ("Mean", summary_group(results))]
+    groups = [
+        *((mention.category(name, dataset), group) for name, group in classes.items()),
+        (MEAN, summary_group(results)),
+    ]
     table = _group_table(
-        "accuracy", f"Keypoint matching accuracy (%) on {dataset}, by class", results, groups
+        "accuracy", f"Keypoint matching accuracy (%) on {mention.dataset(dataset)}, by class", results, groups
     )
     return with_published(table, published, "group", [*classes, "all"])
 
@@ -96,15 +114,12 @@ def _by_difficulty(dataset: str, results: list[Result], published: pd.DataFrame)
     pairs = pairs_of(results)
     names = [*DIFFICULTIES, "all"]
     kind = pairs.summary["difficulty"] if pairs else None
-    title = (
-        f"Accuracy (%) on {dataset}, by {'derived ' * (kind == 'derived')}difficulty (the paper's Table 4)"
-    )
+    title = f"Accuracy (%) on {mention.dataset(dataset)}, by {'derived ' * (kind == 'derived')}difficulty"
     groups = [(name.capitalize(), summary_group(results, name)) for name in names]
     table = _group_table("difficulty", title, results, groups)
     if kind:
-        table.notes.insert(
-            0, f"{_DIFFICULTY_NOTES[kind]} Each column is a mean over the classes present in it."
-        )
+        reading = "Each column is a mean over the classes present in it, as in the OTGM paper's Table 4."
+        table.notes = [Note(_DIFFICULTY_NOTES[kind], _DERIVED * (kind == "derived")), reading, *table.notes]
     with_levels = published[published["group"].isin(DIFFICULTIES)]["method"]
     return with_published(table, published[published["method"].isin(with_levels)], "group", names)
 
@@ -118,7 +133,12 @@ def _by_further_groups(dataset: str, results: list[Result]) -> Iterator[Table]:
             for column in groupings
             for level, group in sorted(pairs.groups_by(column).items())
         ]
-        yield _group_table("groups", f"Accuracy (%) on {dataset}, by {', '.join(groupings)}", results, groups)
+        yield _group_table(
+            "groups",
+            f"Accuracy (%) on {mention.dataset(dataset)}, by {', '.join(groupings)}",
+            results,
+            groups,
+        )
 
 
 def accuracy_tables(results: list[Result]) -> Iterator[Table]:
@@ -138,15 +158,21 @@ def transfer_tables(results: list[Result]) -> Iterator[Table]:
     rows = []
     for trained_on, own in grouped(results, lambda result: result.cell.trained_on).items():
         columns = [[result for result in own if result.cell.tested_on == name] for name in tested]
-        rows += [replace(row, labels=[trained_on, *row.labels]) for row in method_rows(own, columns)]
+        rows += [
+            replace(row, labels=[mention.dataset(trained_on), *row.labels])
+            for row in method_rows(own, columns)
+        ]
     reading = "Methods are compared with those trained on the same set, with the accuracy tables' weights."
     yield Table(
         "transfer",
         "Accuracy (%) of a method trained on one data set and tested on another",
         ["Trained on", *METHOD_COLUMNS],
-        [f"On {name}" for name in tested],
+        [f"On {mention.dataset(name)}" for name in tested],
         rows,
-        notes=[reading, *matching_notes(results)],
+        notes=[
+            Note(reading, "Methods are compared with those trained on the same set."),
+            *matching_notes(results),
+        ],
         warning=validation_warning(results),
     )
 
@@ -154,7 +180,8 @@ def transfer_tables(results: list[Result]) -> Iterator[Table]:
 def plain_tables(results: list[Result]) -> Iterator[Table]:
     """For an experiment that has no exhibits of its own: a column for each data set and setting."""
     columns = grouped(
-        results, lambda result: ", ".join(filter(None, [result.cell.dataset, result.cell.setting]))
+        results,
+        lambda result: ", ".join(filter(None, [mention.dataset_of(result.cell), result.cell.setting])),
     )
     experiment = results[0].cell.experiment
     yield Table(

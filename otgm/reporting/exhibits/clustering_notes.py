@@ -1,6 +1,8 @@
 """Captions of the clustering tables: how the protocols were read and how the settings were chosen."""
 
-ARI_NOTE = (
+from otgm.evaluation.notes import Note
+
+ARI_NOTE = Note(
     "The poster states the kernel (mds: twice the centred Gram matrix) and uniform weights. The rest is our "
     "reading: test splits, pixels in [0, 1], as many clusters as classes, the L2 loss, and a start from one "
     "k-means run on the kernel's rows. Of the readings tried this one came closest to the poster's figures, "
@@ -8,21 +10,27 @@ ARI_NOTE = (
     "heat kernel has one setting for all data sets (10 neighbours weighted by 1/rank², cosine distance for "
     "images), chosen without labels as the most stable under subsampling, among candidates that earlier "
     "trials with labels had suggested. srGWB on it starts from the kmeans/heat row, so the difference "
-    "between those two rows is all that the Gromov-Wasserstein step adds."
+    "between those two rows is all that the Gromov-Wasserstein step adds.",
+    "The MDS rows follow our reading of the GWDR poster; the others are our additions.",
 )
-LEIDEN_NOTE = (
+LEIDEN_NOTE = Note(
     "Leiden alone is not told the number of clusters. It maximises modularity at resolution 1 on the heat "
-    "kernel's 10 neighbours, without the weights by rank, which lower its scores."
+    "kernel's 10 neighbours, without the weights by rank, which lower its scores.",
+    "Leiden alone is not told the number of clusters.",
 )
 DIFFERENCES_NOTE = "Our mean minus the published one, and in brackets the poster's deviation over its seeds."
-GWDR_NOTE = (
+GWDR_NOTE = Note(
     "Neighbour embedding in two dimensions at the paper's perplexity (50) and fusion weight (0.5), on 50 "
     "principal components. The paper starts from a random plan and we start from a spectral clustering, "
     "which gives most of the homogeneity: cluster-then-embed is that start with its plan held fixed. "
     "Embed-then-cluster is t-SNE followed by k-means. The silhouette is that of the prototypes, weighted by "
     "mass and labelled by their majority class, so it is 100 when no two share a class; without labels it is "
     "that of the clusters among the points. NMI and ARI follow a k-means of the prototypes into as many "
-    "groups as there are classes."
+    "groups as there are classes.",
+    "GWDR starts from a spectral clustering, where its paper starts at random.",
+)
+PROTOTYPES_NOTE = Note.in_full(
+    "A prototype's area is its mass. Where the data have labels, colour and number give its majority class."
 )
 VARIANT_NOTES = {
     "gwdr-random": "The method gwdr-random starts from a random plan, as the paper does.",

@@ -6,16 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from otgm.evaluation import mention
 from otgm.evaluation.intervals import Difference, seed_margin
-from otgm.evaluation.notes import seeds_note
+from otgm.evaluation.notes import Note, seeds_note
 from otgm.reporting.exhibits.clustering_notes import (
     ARI_NOTE,
     DIFFERENCES_NOTE,
     GWDR_NOTE,
     LEIDEN_NOTE,
+    PROTOTYPES_NOTE,
     VARIANT_NOTES,
 )
-from otgm.reporting.exhibits.published import CLUSTERING_FILE, Sources
+from otgm.reporting.exhibits.published import CLUSTERING_FILE, sources_of
 from otgm.reporting.exhibits.table import Entry, Row, Table, mark_best, rows_from_columns
 from otgm.reporting.rendering.pictures import Picture
 from otgm.reporting.rendering.prototypes import draw_prototypes
@@ -68,27 +70,31 @@ def _published_entry(lines: pd.DataFrame) -> Entry:
     return Entry(float(lines["value"].iloc[0]), None if pd.isna(deviation) else float(deviation))
 
 
-def _data_note(out: Path, cells: list[Cell]) -> str:
+def _data_note(out: Path, cells: list[Cell]) -> Note:
     folders = {cell.dataset: cell.folders["matrix"] for cell in cells if cell.problem is None}
     sizes = [
-        "{name} {points:,} × {dimensions:,}".format(name=name, **read_json(out / folder / "summary.json"))
+        "{name} {points:,} × {dimensions:,}".format(
+            name=mention.dataset(name), **read_json(out / folder / "summary.json")
+        )
         for name, folder in folders.items()
     ]
-    return f"Points × dimensions: {'; '.join(sizes)}. {seeds_note(cells)}" if sizes else ""
+    seeds = seeds_note(cells)
+    return Note(f"Points × dimensions: {'; '.join(sizes)}. {seeds.text}" if sizes else "", seeds.brief)
 
 
-def _leiden_note(out: Path, cells: list[Cell], wins: list[str]) -> str:
+def _leiden_note(out: Path, cells: list[Cell], wins: list[str]) -> Note:
     def clusters_found(cell: Cell) -> int:
         with np.load(out / cell.folders["cluster"] / "labels.npz") as stored:
             return next(len(np.unique(stored[name])) for name in stored if name.startswith("knn_"))
 
     runs = [cell for cell in cells if cell.method == "leiden" and cell.problem is None]
     found = []
-    for dataset, own in grouped(runs, lambda cell: cell.dataset).items():
+    for dataset, own in grouped(runs, mention.dataset_of).items():
         counts = sorted(map(clusters_found, own))
         found.append(f"{dataset} {counts[0]}" + (f" to {counts[-1]}" if counts[-1] > counts[0] else ""))
     verdict = f" It has the best mean of this run on {', '.join(wins)}." if wins else ""
-    return f"{LEIDEN_NOTE} Clusters that it found: {'; '.join(found)}.{verdict}" if found else ""
+    text = f"{LEIDEN_NOTE.text} Clusters that it found: {'; '.join(found)}.{verdict}"
+    return Note(text, LEIDEN_NOTE.brief) if found else Note("")
 
 
 def _differences(datasets: list[str], ours: Row, theirs: Row) -> str:
@@ -97,6 +103,10 @@ def _differences(datasets: list[str], ours: Row, theirs: Row) -> str:
         for dataset, own, published in zip(datasets, ours.entries, theirs.entries, strict=True)
         if own.value is not None and published.value is not None
     )
+
+
+def _labels(method: str, affinity: str) -> list[str]:
+    return [mention.method(method), mention.affinity(affinity)]
 
 
 def _clustering_table(
@@ -113,28 +123,27 @@ def _clustering_table(
         _ranked([(_where(scores, dataset=d, method=m, affinity=a), planned.get((d, m), [])) for m, a in keys])
         for d in datasets
     ]
-    rows = dict(zip(keys, rows_from_columns(keys, columns), strict=True))
+    rows = dict(zip(keys, rows_from_columns([_labels(*key) for key in keys], columns), strict=True))
 
-    sources, poster, differences = Sources(), [], []
+    poster, differences, headings = [], [], list(map(mention.dataset, datasets))
     for (method, affinity), lines in published[published["dataset"].isin(datasets)].groupby(
         ["method", "affinity"], sort=False
     ):
         entries = [_published_entry(_where(lines, dataset=dataset)) for dataset in datasets]
-        poster.append(Row([sources.cite(str(method), lines["source"]), str(affinity)], entries))
+        poster.append(Row(_labels(str(method), str(affinity)), entries, sources=sources_of(lines)))
         if (method, affinity) in rows and (
-            listed := _differences(datasets, rows[method, affinity], poster[-1])
+            listed := _differences(headings, rows[method, affinity], poster[-1])
         ):
-            differences.append(f"{method}: {listed}.")
+            differences.append(f"{mention.method(str(method))}: {listed}.")
     leiden = rows["leiden", "knn"].entries if ("leiden", "knn") in rows else []
-    notes = [
+    notes: list[str | Note] = [
         ARI_NOTE,
-        _leiden_note(out, cells, [datasets[i] for i, entry in enumerate(leiden) if entry.best]),
+        _leiden_note(out, cells, [headings[i] for i, entry in enumerate(leiden) if entry.best]),
         _data_note(out, cells),
         " ".join([DIFFERENCES_NOTE, *differences]) if differences else "",
-        sources.note,
     ]
     return Table(
-        metric, _TITLES[metric], ["Method", "Affinity"], datasets, list(rows.values()), poster, notes
+        metric, _TITLES[metric], ["Method", "Affinity"], headings, list(rows.values()), poster, notes
     )
 
 
@@ -148,41 +157,42 @@ def _gwdr_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: p
             )
             for metric in _METRICS
         ]
-        rows += rows_from_columns([(method, str(n)) for method in methods], columns)
-    sources = Sources()
+        rows += rows_from_columns([(mention.method(method), str(n)) for method in methods], columns)
     paper = [
         Row(
-            [sources.cite(str(method), lines["source"]), str(n)],
+            [mention.method(str(method)), str(n)],
             [_published_entry(_where(lines, metric=metric)) for metric in _METRICS],
+            sources=sources_of(lines),
         )
         for (method, n), lines in published.groupby(["method", "n"])
     ]
     return Table(
         f"gwdr-{file_name(cells[0].dataset)}",
-        f"Joint clustering and dimension reduction of {cells[0].dataset}: scores × 100",
+        f"Joint clustering and dimension reduction of {mention.dataset(cells[0].dataset)}: scores × 100",
         ["Method", "Prototypes"],
         list(_METRICS.values()),
         rows,
         paper,
         [
-            "Methods are compared at equal numbers of prototypes.",
+            Note.in_full("Methods are compared at equal numbers of prototypes."),
             GWDR_NOTE,
             " ".join(note for method, note in VARIANT_NOTES.items() if method in methods),
             _data_note(out, cells),
-            sources.note,
         ],
         printed=not scores.empty,
     )
 
 
 def _prototypes(out: Path, cells: list[Cell]) -> Iterator[Picture]:
-    for cell in cells:
-        if cell.problem is None and (path := out / cell.folders["cluster"] / "prototypes.npz").is_file():
-            title = f"GWDR prototypes of {cell.dataset} (seed {cell.seed})"
-            yield Picture.of(
-                draw_prototypes(path, title), f"prototypes-{file_name(cell.dataset)}", f"{title}."
-            )
-            return
+    stored = (
+        (cell, out / cell.folders["cluster"] / "prototypes.npz") for cell in cells if cell.problem is None
+    )
+    if first := next(((cell, path) for cell, path in stored if path.is_file()), None):
+        cell, path = first
+        title = f"GWDR prototypes of {mention.dataset(cell.dataset)} (seed {cell.seed})"
+        yield Picture(
+            f"prototypes-{file_name(cell.dataset)}", title, lambda _: draw_prototypes(path), [PROTOTYPES_NOTE]
+        )
 
 
 def clustering_exhibits(out: Path, cells: list[Cell], scores: pd.DataFrame) -> Iterator[Table | Picture]:

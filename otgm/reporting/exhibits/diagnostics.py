@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu, spearmanr
 
-from otgm.evaluation.notes import matching_notes, method_note, validation_warning
+from otgm.evaluation import mention
+from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result
-from otgm.reporting.exhibits.accuracy_tables import METHOD_COLUMNS
-from otgm.reporting.exhibits.table import Entry, Row, Table, block_of
-from otgm.reporting.rendering.pictures import Picture, titled_figure
+from otgm.reporting.exhibits.table import METHOD_COLUMNS, Entry, Row, Table, block_of
+from otgm.reporting.rendering.pictures import Picture, in_figures
+from otgm.reporting.rendering.plots import Cloud, Similarities, error_clouds, similarity_histograms
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
 
-_TRUE_COLOUR, _NOISY_COLOUR = "#0072b2", "#d55e00"
-_MOST_DOTS = 1500
 _NOT_A_BOUND = "A diagnostic, not a verified bound: the other terms of the theorem can't be computed."
+_MOST_ROWS = 10  # of histograms in one figure
 _MOMENTS = {"raw": "Backbone features", "before": "Before training", "after": "After training"}
+_HISTOGRAMS = "Seeds are pooled. Each histogram has area 1, and each panel its own scale and its AUROC."
 
 Arrays = dict[str, np.ndarray]
 
@@ -83,56 +83,55 @@ def _table(
             Entry.over_seeds(list(map(measure, run.seeds)), planned, 3) for measure in columns.values()
         ]
         rows.append(
-            Row([cell.dataset, cell.label, cell.backbone, f"{cell.noise:g}"], entries, block_of([run.result]))
+            Row(
+                [mention.dataset(cell.dataset), mention.label_of(cell), cell.backbone, f"{cell.noise:g}"],
+                entries,
+                block_of([run.result]),
+            )
         )
     results = [run.result for run in runs]
-    notes, warning = [note, *matching_notes(results)], validation_warning(results)
+    notes, warning = [Note.in_full(note), *matching_notes(results)], validation_warning(results)
     labels = ["Data set", *METHOD_COLUMNS, "η"]
     return Table(name, title, labels, list(columns), rows, notes=notes, warning=warning)
 
 
-def _panels(runs: Sequence[_Diagnosed], height: float, title: str, note: str) -> Figure:
-    results = [run.result for run in runs]
-    footnote = f"{note} {method_note(result.cell for result in results)}"
-    return titled_figure((max(6.0, 1.9 * len(runs)), height), title, validation_warning(results), footnote)
+def _similarities(run: _Diagnosed, moments: list[str]) -> Similarities:
+    panels = {
+        _MOMENTS[moment]: (
+            np.concatenate([seed[moment] for seed in run.seeds], dtype=float),
+            float(np.mean([_separation(moment, seed) for seed in run.seeds])),
+        )
+        for moment in moments
+    }
+    noisy = np.concatenate([seed["noisy"] for seed in run.seeds])
+    return Similarities(mention.label_of(run.result.cell), noisy, panels)
 
 
-def _histograms(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
-    title = f"Similarity of true and noisy training correspondences on {where}"
-    moments = _moments(runs)
-    note = "All seeds together; each histogram has area 1, and each panel its own scale."
-    figure = _panels(runs, 1 + 1.7 * len(moments), title, note)
-    grid = figure.subplots(len(moments), len(runs), squeeze=False)
-    for run, column in zip(runs, grid.T, strict=True):
-        noisy = np.concatenate([seed["noisy"] for seed in run.seeds])
-        for moment, axes in zip(moments, column, strict=True):
-            similarity = np.concatenate([seed[moment] for seed in run.seeds], dtype=float)
-            edges = np.histogram_bin_edges(similarity[np.isfinite(similarity)], 30)
-            for chosen, label, colour in ((~noisy, "true", _TRUE_COLOUR), (noisy, "noisy", _NOISY_COLOUR)):
-                counts = np.histogram(similarity[chosen], edges)[0]
-                density = counts / max(counts.sum(), 1) / np.diff(edges)
-                axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
-            separation = np.mean([_separation(moment, seed) for seed in run.seeds])
-            axes.set(title=f"{run.result.cell.label}\nAUROC {separation:.3f}", yticks=[])
-            axes.locator_params("x", nbins=3)
-        column[-1].set_xlabel("Cosine similarity")
-    for moment, axes in zip(moments, grid[:, 0], strict=True):
-        axes.set_ylabel(_MOMENTS[moment])
-    grid[0, 0].legend(loc="upper left", handlelength=1)
-    return Picture.of(figure, f"similarity-{name}", f"{title} (the paper's Figure 5).")
+def _cloud(run: _Diagnosed) -> Cloud:
+    seed = run.seeds[0]
+    return Cloud(mention.label_of(run.result.cell), seed["w1"], seed["error"], _rank_correlation(seed))
 
 
-def _scatter(runs: Sequence[_Diagnosed], name: str, where: str) -> Picture:
-    title = f"Error of a test pair against W₁ between its embedded graphs, on {where}"
-    figure = _panels(runs, 3.0, title, f"First seed. {_NOT_A_BOUND}")
-    row = figure.subplots(1, len(runs), sharey=True, squeeze=False)[0]
-    for run, axes in zip(runs, row, strict=True):
-        seed = run.seeds[0]
-        shown = slice(None, None, len(seed["w1"]) // _MOST_DOTS + 1)
-        axes.plot(seed["w1"][shown], seed["error"][shown], ".", color=_TRUE_COLOUR, alpha=0.3, markersize=4)
-        axes.set(title=f"{run.result.cell.label}\nSpearman {_rank_correlation(seed):.2f}", xlabel="W₁")
-    row[0].set_ylabel("Error (%)")
-    return Picture.of(figure, f"theorem1-{name}", f"{title}. {_NOT_A_BOUND}")
+def _histograms(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[Picture]:
+    subject = f"Similarity of true and noisy training correspondences on {where}"
+    for name, title, own in in_figures(f"similarity-{place}", subject, runs, _MOST_ROWS):
+        results = [run.result for run in own]
+        notes = [Note(f"{_HISTOGRAMS} It is the OTGM paper's Figure 5.", _HISTOGRAMS), *figure_notes(results)]
+        draw = partial(similarity_histograms, [_similarities(run, _moments(runs)) for run in own])
+        yield Picture(name, title, draw, notes, validation_warning(results))
+
+
+def _scatter(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[Picture]:
+    subject = f"Error of a test pair against W₁ between its embedded graphs, on {where}"
+    for name, title, own in in_figures(f"theorem1-{place}", subject, runs):
+        warning = validation_warning(results := [run.result for run in own])
+        reading = Note.in_full("The first seed is drawn; ρ is the rank correlation.")
+        draw = partial(
+            error_clouds, list(map(_cloud, own)), "Validation error (%)" if warning else "Error (%)"
+        )
+        yield Picture(
+            name, title, draw, [reading, Note.in_full(_NOT_A_BOUND), *figure_notes(results)], warning
+        )
 
 
 def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
@@ -144,7 +143,11 @@ def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
         (run for run in runs if run.seeds), lambda r: (r.result.cell.dataset, r.result.cell.noise)
     )
     panels = [
-        (members, f"{file_name(dataset)}-{100 * noise:g}".replace(".", "-"), f"{dataset}, η = {noise:g}")
+        (
+            members,
+            f"{file_name(dataset)}-{100 * noise:g}".replace(".", "-"),
+            f"{mention.dataset(dataset)}, η = {noise:g}",
+        )
         for (dataset, noise), members in places.items()
     ]
     yield _table(
@@ -155,7 +158,7 @@ def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
         runs,
         {_MOMENTS[moment]: partial(_separation, moment) for moment in _moments(runs)},
     )
-    yield from (_histograms(*panel) for panel in panels)
+    yield from (picture for panel in panels for picture in _histograms(*panel))
     if denoising := [run for run in runs if run.seeds and all("edge_score" in seed for seed in run.seeds)]:
         yield _table(
             "denoiser",
@@ -184,4 +187,4 @@ def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
         runs,
         {"Mean W₁": lambda seed: float(seed["w1"].mean()), "Rank correlation with error": _rank_correlation},
     )
-    yield from (_scatter(*panel) for panel in panels)
+    yield from (picture for panel in panels for picture in _scatter(*panel))

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from otgm.evaluation import mention
 from otgm.evaluation.counts import percent
 from otgm.evaluation.results import Result
+from otgm.store.cells import Cell
 
 _FAILURES = 2
-_CROP_SIDE = 192
 
 
 @dataclass(frozen=True)
@@ -39,34 +40,42 @@ def chosen_pairs(accuracy: np.ndarray, keypoints: np.ndarray) -> list[tuple[str,
 
 
 @dataclass
-class Gallery:
-    """Drawings by data set and method. Each crop is stored once, however often it is drawn."""
+class Crops:
+    """Objects' crops as JPEG. Each is stored once, however often it is shown."""
 
     out: Path
-    drawings: dict[str, dict[str, list[Drawing]]] = field(default_factory=dict)
-    crops: list[bytes] = field(default_factory=list)  # JPEG
-    _positions: dict[tuple[Path, int], int] = field(default_factory=dict)
+    side: int
+    images: list[bytes] = field(default_factory=list)
+    _positions: dict[tuple[str, int], int] = field(default_factory=dict)
 
-    def _crop(self, prepared: Path, row: int) -> int:
-        if (prepared, row) not in self._positions:
+    def position(self, cell: Cell, row: int) -> int:
+        """In `images`, of an object of the cell's data set."""
+        folder = cell.folders.get("crops", cell.folders["prepare"])
+        if (folder, row) not in self._positions:
             stream = io.BytesIO()
-            crop = Image.fromarray(np.load(prepared / "crops.npy", mmap_mode="r")[row])
-            crop.resize((_CROP_SIDE, _CROP_SIDE)).save(stream, "JPEG", quality=70)
-            self._positions[prepared, row] = len(self.crops)
-            self.crops.append(stream.getvalue())
-        return self._positions[prepared, row]
+            crop = Image.fromarray(np.load(self.out / folder / "crops.npy", mmap_mode="r")[row])
+            crop.resize((self.side, self.side)).save(stream, "JPEG", quality=70)
+            self._positions[folder, row] = len(self.images)
+            self.images.append(stream.getvalue())
+        return self._positions[folder, row]
+
+
+@dataclass
+class Gallery:
+    """Drawings by data set and method."""
+
+    crops: Crops
+    drawings: dict[str, dict[str, list[Drawing]]] = field(default_factory=dict)
 
     def add(self, result: Result) -> None:
         """Draw the first seed of a result."""
         if result.pairs is None:
             return
         cell = result.done[0]
-        crops_in = self.out / cell.folders.get("crops", cell.folders["prepare"])
-        frozen, truth = result.pairs.frozen, np.load(result.pairs.folder / "truth.npy")
-        matching = np.load(self.out / cell.folders["predict"] / "matching.npy")
-        drawings = self.drawings.setdefault(cell.dataset + ", whole graphs" * cell.whole, {}).setdefault(
-            f"{cell.label}, seed {cell.seed}", []
-        )
+        frozen, truth = result.pairs.frozen, result.pairs.truth
+        matching = np.load(result.out / cell.folders["predict"] / "matching.npy")
+        methods = self.drawings.setdefault(mention.dataset(cell.dataset) + ", whole graphs" * cell.whole, {})
+        drawings = methods.setdefault(f"{mention.label_of(cell)}, seed {cell.seed}", [])
         for kind, pair in chosen_pairs(percent(*result.ratio())[0], result.counts.keypoints[0]):
             own = slice(*frozen.offsets[pair : pair + 2])
             starts = frozen.source_points[own].round().astype(int)
@@ -77,7 +86,9 @@ class Gallery:
             ]
             about = result.pairs.table.iloc[pair]
             score = f"{sum(line.right for line in lines)} of {len(lines)}"
-            crops = self._crop(crops_in, frozen.source[pair]), self._crop(crops_in, frozen.target[pair])
-            drawings.append(
-                Drawing(f"{kind}: {score} ({about['category']}, {about['difficulty']})", crops, lines)
+            crops = (
+                self.crops.position(cell, frozen.source[pair]),
+                self.crops.position(cell, frozen.target[pair]),
             )
+            category = mention.category(about["category"], cell.dataset)
+            drawings.append(Drawing(f"{kind}: {score} ({category}, {about['difficulty']})", crops, lines))

@@ -5,20 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from otgm.data.prepared import DIFFICULTIES
+from otgm.evaluation import mention
 from otgm.evaluation.intervals import LEVEL, margin_of
 from otgm.evaluation.metrics import METRICS, title_of
-from otgm.evaluation.notes import matching_notes, validation_warning
+from otgm.evaluation.notes import Note, matching_notes, validation_warning
 from otgm.evaluation.results import Result, pairs_of, summary_group
-from otgm.reporting.exhibits.accuracy_tables import METHOD_COLUMNS, method_rows, with_published
+from otgm.reporting.exhibits.accuracy_tables import method_rows, with_published
 from otgm.reporting.exhibits.published import PUBLISHED_OUTLIERS, partial_figures
-from otgm.reporting.exhibits.table import Entry, Table, ranked, result_rows
+from otgm.reporting.exhibits.table import METHOD_COLUMNS, Entry, Table, ranked, result_rows
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
 
 CANNOT_REJECT = "cannot reject"
 _SUBJECTS = {"partial-missing": "where points have no partner, and keypoints go missing"}
-_REJECTION = (
-    "A method that gives scores rejects matches below a threshold, chosen on held-out training objects."
+_REJECTION = Note(
+    "A method that gives scores rejects matches below a threshold, chosen on held-out training objects.",
+    "Rejection thresholds are fitted on training data.",
 )
 
 
@@ -33,7 +35,7 @@ def _cannot_reject(result: Result) -> bool:
 
 
 def _finished(table: Table, results: list[Result]) -> Table:
-    forced = {result.cell.label for result in results if _cannot_reject(result)}
+    forced = {mention.label_of(result.cell) for result in results if _cannot_reject(result)}
     for row in table.rows:
         row.remark = CANNOT_REJECT * (row.labels[0] in forced)
     table.notes = [_REJECTION, *matching_notes(results, with_averaging=True)]
@@ -73,10 +75,14 @@ def partial_tables(results: list[Result]) -> Iterator[Table]:
     ]
 
     rows = method_rows(results, list(datasets.values()))
-    overview = Table(experiment, f"F1 (%) {subject}", METHOD_COLUMNS, list(datasets), rows)
+    overview = Table(
+        experiment, f"F1 (%) {subject}", METHOD_COLUMNS, list(map(mention.dataset, datasets)), rows
+    )
     overview.printed = len(datasets) > 1 or pairs_of(results) is None
     yield with_published(_finished(overview, results), published, "dataset", list(datasets))
     for dataset, own in datasets.items():
-        table = _by_metric(f"{experiment}-{file_name(dataset)}", f"Scores (%) on {dataset}, {subject}", own)
+        table = _by_metric(
+            f"{experiment}-{file_name(dataset)}", f"Scores (%) on {mention.dataset(dataset)}, {subject}", own
+        )
         figures = published[published["dataset"] == dataset]
         yield with_published(_finished(table, own), figures, "metric", table.columns)

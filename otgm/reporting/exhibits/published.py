@@ -1,11 +1,10 @@
 """The papers' figures, which stand apart from ours in every table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import pandas as pd
 
-from otgm.reporting.exhibits.table import SECONDARY, Entry, Row
+from otgm.reporting.exhibits.table import OWN_BACKBONE, Entry, Row
 from otgm.store.shipped import PUBLISHED
 
 MATCHING_FILE = PUBLISHED / "published.csv"
@@ -38,7 +37,7 @@ def headline_figures() -> pd.DataFrame:
 def _with_protocols() -> pd.DataFrame:
     """published-partial.csv in the columns of published.csv. Each source names its figure's protocol."""
     figures = pd.read_csv(PARTIAL_FILE, keep_default_na=False).rename(columns={"value": "accuracy"})
-    return figures.assign(backbone="its own", source=figures["source"] + "; " + figures["protocol"])
+    return figures.assign(backbone=OWN_BACKBONE, source=figures["source"] + "; " + figures["protocol"])
 
 
 def partial_figures() -> pd.DataFrame:
@@ -46,40 +45,18 @@ def partial_figures() -> pd.DataFrame:
     return figures[figures["metric"] == "f1"]
 
 
-@dataclass
-class Sources:
-    """Numbers the sources of one table's published rows."""
-
-    cited: list[str] = field(default_factory=list)
-
-    def cite(self, name: str, sources: Sequence[str] | pd.Series) -> str:
-        self.cited = list(dict.fromkeys([*self.cited, *sources]))
-        numbers = sorted({self.cited.index(source) + 1 for source in sources})
-        mark = SECONDARY if any(map(_is_secondary, sources)) else ""
-        return f"{name} ({', '.join(map(str, numbers))}){mark}"
-
-    @property
-    def note(self) -> str:
-        if not self.cited:
-            return ""
-        listed = " ".join(f"({number}) {source}." for number, source in enumerate(self.cited, 1))
-        secondary = f" {SECONDARY} From a secondary source."
-        return f"Sources: {listed}{secondary * any(map(_is_secondary, self.cited))}"
-
-
-def _is_secondary(source: str) -> bool:
-    return source.startswith(("secondary:", "quoted in", "Papers with Code"))
-
-
-def published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> tuple[list[Row], str]:
-    """A row for each method with a figure in `columns`, which are values of `by`; and the sources' note."""
-    sources, rows = Sources(), []
-    wanted = [column.casefold() for column in columns]
+def published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> list[Row]:
+    """A row for each method with a figure in `columns`, which are values of `by`."""
+    rows, wanted = [], [column.casefold() for column in columns]
     for (method, backbone), own in figures[figures[by].isin(wanted)].groupby(
         ["method", "backbone"], sort=False
     ):
         own = own.drop_duplicates(by, keep="last")
         values = dict(zip(own[by], own["accuracy"], strict=True))
-        labels = [sources.cite(str(method), own["source"]), str(backbone)]
-        rows.append(Row(labels, [Entry(values.get(column)) for column in wanted]))
-    return rows, sources.note
+        entries = [Entry(values.get(column)) for column in wanted]
+        rows.append(Row([str(method), str(backbone)], entries, sources=sources_of(own)))
+    return rows
+
+
+def sources_of(figures: pd.DataFrame) -> list[str]:
+    return list(dict.fromkeys(figures["source"]))

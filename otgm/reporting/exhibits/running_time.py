@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from otgm.evaluation.notes import budget_note, method_note, seeds_note, validation_warning
+from otgm.evaluation import mention
+from otgm.evaluation.notes import Note, method_notes, setting_notes, validation_warning
 from otgm.evaluation.results import Result
-from otgm.reporting.exhibits.accuracy_tables import METHOD_COLUMNS
-from otgm.reporting.exhibits.published import GPU_HOURS, GPU_HOURS_SOURCE, Sources
-from otgm.reporting.exhibits.table import NOT_RUN, Entry, Row, Table, block_of
+from otgm.reporting.exhibits.published import GPU_HOURS, GPU_HOURS_SOURCE
+from otgm.reporting.exhibits.table import METHOD_COLUMNS, NOT_RUN, Entry, Row, Table, block_of
 from otgm.store.records import Record
 from otgm.store.wording import counted
 
 _COLUMNS = ["Training (s)", "Test pairs a second", "Parameters (M)", "Peak memory (MB)"]
+_ON_A_GPU = Note("", "The published times are on one RTX 3090.")  # elsewhere their source says so
 
 
 def _records(result: Result, role: str) -> list[Record]:
@@ -38,18 +39,18 @@ def running_time_tables(results: list[Result]) -> Iterator[Table]:
         cell = result.cell
         rows.append(
             Row(
-                [cell.dataset, cell.label, cell.backbone],
+                [mention.dataset(cell.dataset), mention.label_of(cell), cell.backbone],
                 _entries(trainings, predictions),
                 block_of([result]),
             )
         )
 
-    sources = Sources()
-    paper = sources.cite("OTGM", [GPU_HOURS_SOURCE])
     cells = [cell for result in results for cell in result.planned]
-    measured = (
-        f"Measured on {'; '.join(sorted(machines))}. Memory is the peak of the job, as a whole. "
-        "A frozen backbone runs once for all methods, and is in none of these figures."
+    where = f"Measured on {'; '.join(sorted(machines))}."
+    measured = Note(
+        f"{where} Memory is the peak of the job, as a whole. "
+        "A frozen backbone runs once for all methods, and is in none of these figures.",
+        f"{where} A frozen backbone's cost is left out.",
     )
     yield Table(
         "running-time",
@@ -58,14 +59,13 @@ def running_time_tables(results: list[Result]) -> Iterator[Table]:
         _COLUMNS,
         rows,
         published=[
-            Row([dataset, paper, "VGG16"], [Entry(3600 * hours, digits=0), Entry(), Entry(), Entry()])
+            Row(
+                [mention.dataset(dataset), "OTGM", "VGG16"],
+                [Entry(3600 * hours, digits=0), Entry(), Entry(), Entry()],
+                sources=[GPU_HOURS_SOURCE],
+            )
             for dataset, hours in GPU_HOURS.items()
         ],
-        notes=[
-            measured if machines else "",
-            f"{budget_note(cells)} {seeds_note(cells)}".strip(),
-            method_note(cells),
-            sources.note,
-        ],
+        notes=[measured if machines else "", *setting_notes(cells), *method_notes(cells), _ON_A_GPU],
         warning=validation_warning(results),
     )

@@ -1,17 +1,23 @@
-"""A table of results, apart from how it is written."""
+"""A table of results, apart from how it is written. Its texts hold mentions until it is `worded`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
+from otgm.evaluation import mention
 from otgm.evaluation.intervals import LEVEL, difference
+from otgm.evaluation.notes import Note
 from otgm.evaluation.pair_lists import Group
 from otgm.evaluation.results import Result
 from otgm.store.cells import grouped
 
 NOT_RUN, STALE = "not run", "stale"
+METHOD, BACKBONE = METHOD_COLUMNS = ["Method", "Backbone"]
+MEAN = "Mean"  # the last column of a table by class
+OWN_BACKBONE = "its own"  # of a published row whose source doesn't name it
+KEY, SOURCES = "key", "sources"  # topics of notes
 NAMES_HEADING = "Learn from keypoint names"
 PUBLISHED_HEADING = "Published, not run here"
 WITHIN_NOISE, FEWER_SEEDS, SECONDARY = "†", "§", "‡"
@@ -19,6 +25,12 @@ MARKS = {
     WITHIN_NOISE: f"within noise of the best ({LEVEL:.0%} interval)",
     FEWER_SEEDS: "some of its seeds were not run",
 }
+_BOLD = Note(
+    "Bold: the best of its block, among equal backbones and budgets.",
+    "Bold: the best of its block and setting.",
+    KEY,
+)
+_SECONDARY_SOURCES = ("secondary:", "quoted in", "Papers with Code")
 
 
 @dataclass
@@ -53,10 +65,11 @@ class Row:
     entries: list[Entry]
     block: str = ""  # the heading of the rows that it stands among
     remark: str = ""  # on its method
+    sources: Sequence[str] = ()  # of a published row
 
     @property
-    def shown_labels(self) -> list[str]:
-        return [f"{self.labels[0]} ({self.remark})", *self.labels[1:]] if self.remark else self.labels
+    def is_secondary(self) -> bool:
+        return any(source.startswith(_SECONDARY_SOURCES) for source in self.sources)
 
 
 @dataclass
@@ -67,7 +80,7 @@ class Table:
     columns: list[str]
     rows: list[Row]
     published: list[Row] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str | Note] = ()  # a plain text stays out of a paper's caption
     warning: str = ""
     printed: bool = True  # in the terminal, after a run
 
@@ -75,25 +88,78 @@ class Table:
     def blocks(self) -> dict[str, list[Row]]:
         """The rows by their headings: first those with none, and last the published ones."""
         own = grouped(sorted(self.rows, key=lambda row: bool(row.block)), lambda row: row.block)
-        return own | ({PUBLISHED_HEADING: self.published} if self.published else {})
+        return own | grouped(self.published, lambda row: row.block or PUBLISHED_HEADING)
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return self.rows + self.published
+
+    @property
+    def method_column(self) -> int:
+        return self.label_columns.index(METHOD)
+
+    def shown_labels(self, row: Row) -> list[str]:
+        return self._with_method(row, f" ({row.remark})").labels if row.remark else row.labels
+
+    def _with_method(self, row: Row, suffix: str) -> Row:
+        labels = list(row.labels)
+        labels[self.method_column] += suffix
+        return replace(row, labels=labels)
 
     @property
     def has_figures(self) -> bool:
         return any(entry.value is not None for row in self.rows for entry in row.entries)
 
     @property
-    def all_notes(self) -> list[str]:
-        """What the marks in use mean, then the table's own notes, each once."""
-        entries = [entry for row in self.rows + self.published for entry in row.entries]
+    def all_notes(self) -> list[Note]:
+        """What the marks in use mean, then the table's own notes."""
+        entries = [entry for row in self.all_rows for entry in row.entries]
         key = []
         if any(entry.deviation is not None for row in self.rows for entry in row.entries):
-            key.append("Mean ± standard deviation over seeds.")
+            key.append(Note.in_full("Mean ± standard deviation over seeds.", KEY))
         if any(entry.best for entry in entries):
-            key.append("Bold: the best of its block, among equal backbones and budgets.")
-        key += [
-            f"{mark} {meaning}." for mark, meaning in MARKS.items() if any(mark in e.marks for e in entries)
-        ]
-        return [note for note in dict.fromkeys([" ".join(key), *self.notes]) if note]
+            key.append(_BOLD)
+        used = "".join(entry.marks for entry in entries)
+        key += [Note.in_full(f"{mark} {meaning}.", KEY) for mark, meaning in MARKS.items() if mark in used]
+        if any(row.is_secondary for row in self.published):
+            key.append(Note.in_full(f"{SECONDARY} From a secondary source.", KEY))
+        return [*key, *map(_as_note, self.notes)]
+
+    def worded(self, spelling: mention.Spelling = mention.as_typed) -> Self:
+        def said(*texts: str) -> list[str]:
+            return [mention.spelled(text, spelling) for text in texts]
+
+        title, warning = said(self.title, self.warning)
+        rows, published = (
+            [replace(row, labels=said(*row.labels)) for row in own] for own in (self.rows, self.published)
+        )
+        notes = [_as_note(note).worded(spelling) for note in self.notes]
+        return replace(
+            self,
+            title=title,
+            columns=said(*self.columns),
+            rows=rows,
+            published=published,
+            notes=notes,
+            warning=warning,
+        )
+
+    def cited(self) -> Self:
+        """With the numbers of its sources on each published row, and a note that lists them."""
+        sources = list(dict.fromkeys(source for row in self.published for source in row.sources))
+        published = []
+        for row in self.published:
+            numbers = ", ".join(
+                str(number) for number, source in enumerate(sources, 1) if source in row.sources
+            )
+            published.append(self._with_method(row, f" ({numbers}){SECONDARY * row.is_secondary}"))
+        listed = " ".join(f"({number}) {source}." for number, source in enumerate(sources, 1))
+        note = Note(listed and f"Sources: {listed}", topic=SOURCES)
+        return replace(self, published=published, notes=[*self.notes, note])
+
+
+def _as_note(note: str | Note) -> Note:
+    return Note(note) if isinstance(note, str) else note
 
 
 def mark_best(entries: Sequence[Entry], within_noise: Callable[[int, int], bool]) -> None:
@@ -141,7 +207,11 @@ def block_of(results: Iterable[Result]) -> str:
 def result_rows(results: Sequence[Result], columns: Sequence[Sequence[Entry]]) -> list[Row]:
     """A row a result, labelled with its method and backbone."""
     return [
-        Row([result.cell.label, result.cell.backbone], [column[i] for column in columns], block_of([result]))
+        Row(
+            [mention.label_of(result.cell), result.cell.backbone],
+            [column[i] for column in columns],
+            block_of([result]),
+        )
         for i, result in enumerate(results)
     ]
 

@@ -1,4 +1,4 @@
-"""`report.html`: one page that needs no other file and runs no script."""
+"""`report.html`: one page that needs no other file."""
 
 import base64
 import json
@@ -9,11 +9,17 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from otgm.evaluation.notes import method_note, validation_warning
+from otgm.evaluation.mention import Spelling, spelled
+from otgm.evaluation.notes import validation_warning
 from otgm.evaluation.results import Result
 from otgm.nn.frame import FRAME
-from otgm.reporting.exhibits.drawn_matches import Gallery
+from otgm.reporting.exhibits.curves import SIDE, training_charts
+from otgm.reporting.exhibits.differences import differences
+from otgm.reporting.exhibits.drawn_matches import Crops, Gallery
 from otgm.reporting.exhibits.table import PUBLISHED_HEADING, Table
+from otgm.reporting.rendering.comparer import comparer_data
+from otgm.reporting.rendering.condensing import condensed
+from otgm.reporting.rendering.footnotes import Footnotes, general_lines
 from otgm.reporting.rendering.pictures import Picture
 from otgm.store.cells import Cell, grouped, over_seeds
 from otgm.store.files import value_hash
@@ -21,6 +27,7 @@ from otgm.store.records import Record
 from otgm.store.shipped import TEMPLATE
 
 _ENVIRONMENT_KEYS = ("commit", "device", "threads", "cpu", "versions")
+_DRAWING_SIDE, _THUMBNAIL_SIDE = 192, 80
 
 
 @dataclass(frozen=True)
@@ -74,12 +81,22 @@ def render_page(
     cells: list[Cell],
     results: list[Result],
     sections: dict[str, list[Table | Picture]],
+    pngs: dict[str, bytes],
+    spelling: Spelling,
 ) -> str:
-    gallery = Gallery(out)
+    gallery, thumbnails = Gallery(Crops(out, _DRAWING_SIDE)), Crops(out, _THUMBNAIL_SIDE)
     for result in results:
         if result.cell.experiment in ("accuracy", "partial"):
             gallery.add(result)
     runs, environments = _runs(out, cells)
+    sections = {title: [exhibit.worded(spelling) for exhibit in own] for title, own in sections.items()}
+    notes = [
+        note
+        for own in sections.values()
+        for exhibit in own
+        if isinstance(exhibit, Table)
+        for note in exhibit.all_notes
+    ]
     templates = Environment(
         loader=FileSystemLoader(TEMPLATE.parent),
         autoescape=True,
@@ -88,12 +105,21 @@ def render_page(
         lstrip_blocks=True,
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    templates.filters["spelled"] = lambda text: spelled(text, spelling)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     templates.tests["table"] = lambda exhibit: isinstance(exhibit, Table)
     return templates.get_template(TEMPLATE.name).render(
         preset=preset,
         cells=cells,
         warning=validation_warning(results),
-        caveats=method_note(cell for cell in cells if not cell.is_clustering),
+        general_notes=general_lines(notes),
+        footnotes=Footnotes(),
+        condensed=condensed,
+        pngs=pngs,
+        places=comparer_data(list(differences(results)), thumbnails, spelling),
+        thumbnails=thumbnails.images,
+        charts=training_charts(results),
+        chart_side=SIDE,
         sections=sections,
         published_heading=PUBLISHED_HEADING,
         gallery=gallery,

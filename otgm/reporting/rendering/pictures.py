@@ -1,75 +1,76 @@
-"""What all figures share: one style, text that is never read as mathematics, and small PNG files."""
+"""What all figures share: the width of a paper's column, one style, and files without captions in them."""
 
 import io
-import textwrap
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeVar
 
+import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-STYLE: Any = {
+from otgm.evaluation.mention import Spelling, spelled
+from otgm.evaluation.notes import Note
+from otgm.reporting.rendering.fonts import FAMILIES, drawable
+from otgm.reporting.rendering.tabular import even_slices
+
+COLUMN_INCHES = 3.25
+MOST_METHODS = 14  # in one figure
+_STYLE: Any = {
     "text.parse_math": False,
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "font.family": FAMILIES,
+    "font.size": 7,
+    "axes.titlesize": 7,
+    "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "figure.dpi": 110,
+    "figure.dpi": 220,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
-_COLOURS = {
-    "otgm": "#0072b2",
-    "otgm-trust": "#d55e00",
-    "bbgm": "#009e73",
-    "common": "#e69f00",
-    "asar": "#cc79a7",
-    "infonce": "#56b4e9",
-    "hungarian": "#888888",
-}
-_FURTHER_COLOURS = ("#000000", "#7b3294", "#8c510a", "#6b8e23", "#b2182b")
-_CHARACTERS_PER_INCH = 16
+
+Item = TypeVar("Item")
+Lettering = Callable[[str], str]  # from a text with mentions to what a figure shows
+
+
+class Files(NamedTuple):
+    png: bytes
+    pdf: bytes
 
 
 @dataclass(frozen=True)
 class Picture:
-    name: str  # of its file
-    caption: str
-    png: bytes
+    name: str  # of its files
+    title: str
+    draw: Callable[[Lettering], Figure]
+    notes: list[Note] = field(default_factory=list)
+    warning: str = ""
 
-    @classmethod
-    def of(cls, figure: Figure, name: str, caption: str) -> Self:
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        stream = io.BytesIO()
-        image.quantize(256, Image.Quantize.MAXCOVERAGE).save(
-            stream, "PNG"
-        )  # a third of the size, as a palette
-        return cls(name, caption, stream.getvalue())
+    def worded(self, spelling: Spelling) -> Self:
+        notes = [note.worded(spelling) for note in self.notes]
+        return replace(
+            self, title=spelled(self.title, spelling), notes=notes, warning=spelled(self.warning, spelling)
+        )
 
-
-def titled_figure(size: tuple[float, float], title: str, warning: str, footnote: str) -> Figure:
-    """A figure that carries its own caveats, since it will be seen without its table."""
-    figure = Figure(size, layout="constrained")
-    figure.suptitle(
-        "\n".join(filter(None, [title, warning])), color="#b00020" if warning else "black", size=10
-    )
-    figure.supxlabel(
-        textwrap.fill(footnote, int(size[0] * _CHARACTERS_PER_INCH), break_on_hyphens=False),
-        size=7,
-        color="#555555",
-    )
-    return figure
+    def files(self, spelling: Spelling) -> Files:
+        png, pdf = io.BytesIO(), io.BytesIO()
+        with matplotlib.rc_context(_STYLE):
+            figure = self.draw(lambda text: drawable(spelled(text, spelling)))
+            (canvas := FigureCanvasAgg(figure)).draw()
+            image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+            figure.set_layout_engine("none")  # laying out takes longer than drawing, so it is done once
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        image.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "PNG")  # a third of the size
+        return Files(png.getvalue(), pdf.getvalue())
 
 
-def colours(methods: Iterable[str]) -> list[str]:
-    """Our methods keep their colour in every figure."""
-    further = 0
-    chosen = []
-    for method in methods:
-        chosen.append(_COLOURS.get(method, _FURTHER_COLOURS[further % len(_FURTHER_COLOURS)]))
-        further += method not in _COLOURS
-    return chosen
+def in_figures(
+    name: str, title: str, methods: Sequence[Item], most: int = MOST_METHODS
+) -> Iterator[tuple[str, str, Sequence[Item]]]:
+    """The name, title and methods of each figure: those that one can't hold continue in further ones."""
+    parts = even_slices(len(methods), -(-len(methods) // most))
+    for number, part in enumerate(parts, 1):
+        counted = f" (part {number} of {len(parts)})" * (len(parts) > 1)
+        yield name + f"--{number}" * (number > 1), title + counted, methods[part]
