@@ -63,8 +63,9 @@ def _yield_to(user: Layer, defaults: Layer) -> None:
     taken = {name for name, method in methods.items() if isinstance(method, dict) and method.get("source")}
     for schedule in defaults["schedules"]:
         schedule["methods"] = [name for name in schedule["methods"] if name not in taken]
-    ablation = defaults["experiments"]["ablation"]
-    ablation["variants"] = [variant for variant in ablation["variants"] if variant["method"] not in taken]
+    for settings in defaults["experiments"].values():
+        if "variants" in settings:
+            settings["variants"] = [each for each in settings["variants"] if each["method"] not in taken]
 
 
 def load_config(layers: Iterable[Layer]) -> Config:

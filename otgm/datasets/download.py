@@ -8,12 +8,12 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
 from tqdm import tqdm
 
 from otgm.datasets.sources import Remote, Source
 from otgm.errors import OtgmError
 from otgm.store.files import file_hash, write_json
+from otgm.store.locks import locked
 
 TIMEOUT = (5, 30)  # seconds to connect, and between two pieces of the answer
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
@@ -44,7 +44,7 @@ def obtain(
             raise _Unavailable("it is not in the data directory, and downloads are off")
         home = data_dir if _writable(data_dir) else spare_dir
         home.mkdir(parents=True, exist_ok=True)
-        with FileLock(home / f".{source.folder}.lock"):
+        with locked(home / source.folder, f"the download of {source.folder}"):
             return _existing(source, places) or _build(source, at_hand, home)
     except (_Unavailable, OSError) as error:
         raise OtgmError(f"{source.folder} cannot be had: {error}. {_remedy(source, data_dir)}") from None

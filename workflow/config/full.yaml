@@ -55,5 +55,14 @@ experiments:
       - {method: common, label: with denoiser, options: {denoiser: true}}
       - {method: bbgm}
       - {method: bbgm, label: with denoiser, options: {denoiser: true}}
+  partial-ablation:
+    variants:
+      - {method: otgm}
+      - {method: otgm, label: no denoiser, options: {denoiser: false}}
+      - {method: otgm-atlas}
+      - {method: otgm-atlas, label: no plan, options: {plan: false}}
+      - {method: otgm-atlas, label: no structure, options: {structure: false}}
+      - {method: otgm-atlas, label: neither plan nor structure, options: {plan: false, structure: false}}
+      - {method: url}
   ari: {seeds: [0, 1, 2, 3, 4]}
   gwdr: {seeds: [0, 1, 2], prototypes: [10, 50, 100, 200]}

@@ -19,6 +19,7 @@ _NAMES = (
     "noise-swap",
     "beta",
     "ablation",
+    "partial-ablation",
     "ari",
     "gwdr",
 )

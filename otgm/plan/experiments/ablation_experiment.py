@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from otgm.config.names import known
-from otgm.config.schema import Scope, Section, Shares
+from otgm.config.schema import Config, Scope, Section, Shares
 from otgm.plan.matching import on_every_set
 from otgm.plan.planner import Planner
 from otgm.plan.trials import Trial
@@ -25,25 +25,23 @@ class Settings(Scope):
     rates: Shares
 
 
-def _labelled(variants: list[Variant]) -> list[tuple[str, dict[str, Any]]]:
-    """Where several of one method's variants have no label, their options label them."""
-    ambiguous = sum(not variant.label for variant in variants) > 1
+def variants_of(method: str, variants: list[Variant], config: Config) -> list[tuple[str, dict[str, Any]]]:
+    """Their labels and options. Where several have no label, their options label them."""
+    own = [each for each in variants if known("method", each.method, config.methods) == method]
+    ambiguous = sum(not each.label for each in own) > 1
     return [
-        (
-            each.label or ambiguous * ", ".join(f"{key} = {value}" for key, value in each.options.items()),
-            each.options,
-        )
-        for each in variants
+        (each.label or ambiguous * ", ".join(f"{k} = {v}" for k, v in each.options.items()), each.options)
+        for each in own
     ]
 
 
 def cells(planner: Planner, settings: Settings) -> Iterator[Recipe]:
     config = planner.config
-    methods = [known("method", variant.method, config.methods) for variant in settings.variants]
 
     def trials(method: str) -> Iterator[Trial]:
-        own = [variant for name, variant in zip(methods, settings.variants, strict=True) if name == method]
-        variants = _labelled(own) or [("", {})] * bool(config.methods[method].source)
+        variants = variants_of(method, settings.variants, config) or [("", {})] * bool(
+            config.methods[method].source
+        )
         for rate, (label, options) in product(settings.rates, variants):
             yield Trial("ablation", method, sweep=True, noise=rate, variant=label, options=options)
 
