@@ -40,6 +40,7 @@ class Planner:
         self.fold = config.folds[0]
         self._prepared = cache(self._prepared_on)
         self._steps: dict[str, Step] = {}
+        self._features: dict[object, Step] = {}
         self._identities: dict[str, str] = {}
 
     def on_fold(self, fold: int | None) -> Self:
@@ -135,6 +136,12 @@ class Planner:
         return self.add(MatrixSpec(dataset=name, kind=kind), file_name(name), self._fetched(kind), context)
 
     def features(self, dataset: str, backbone: Backbone) -> Step:
+        asked = dataset, self.fold, backbone.name, backbone.resolution, backbone.weights
+        if asked not in self._features:
+            self._features[asked] = self._new_features(dataset, backbone)
+        return self._features[asked]
+
+    def _new_features(self, dataset: str, backbone: Backbone) -> Step:
         assert backbone.name
         spec = FeaturesSpec(backbone=backbone.name, resolution=backbone.resolution)
         context = Context(subject=backbone.name, device=self.config.device, weights=backbone.weights)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -26,6 +27,11 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+@cache
+def _key(row: Hashable, seed: int) -> str:
+    return value_hash([row, seed])
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class Cell:
     @property
     def key(self) -> str:
         """A later call that plans a cell of the same key replaces it."""
-        return value_hash([self.row, self.seed])
+        return _key(self.row, self.seed)
 
     @property
     def budget(self) -> str:

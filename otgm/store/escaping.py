@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from otgm.store.files import value_hash
@@ -100,6 +101,7 @@ def from_csv_text(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
 
 
+@cache
 def file_name(text: str) -> str:
     """Safe as a file's name and a LaTeX label. Where the text had to change, a hash keeps names apart."""
     plain = re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:40]

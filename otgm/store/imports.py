@@ -24,6 +24,11 @@ class Module:
     data_files: tuple[str, ...]  # its DATA_FILES
 
 
+@cache
+def _is_plumbing(path: Path) -> bool:
+    return any(map(path.is_relative_to, _PLUMBING))
+
+
 def is_installed(path: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(
         _STANDARD_LIBRARY
@@ -137,7 +142,7 @@ def read_module(path: Path, roots: tuple[Path, ...]) -> Module:
     for one in imports:
         files = module_files(".".join(filter(None, [one.module, one.name])), one.level, path, roots)
         libraries.append("" if files else one.module)
-        counted = [file for file in files if not any(map(file.is_relative_to, _PLUMBING))]
+        counted = [file for file in files if not _is_plumbing(file)]
         targets += counted[-1:]
         runs += counted
     return Module(value_hash([code, libraries]) if code else "", tuple(targets), tuple(runs), data_files)

@@ -27,6 +27,8 @@ datasets: {}
 methods: {}
 
 experiments:
+  transfer: {datasets: [willow, cub, lsp, animal-pose]}
+  noise-swap: {datasets: [willow, lsp]}
   noise: {rates: [0, 0.1, 0.2, 0.3, 0.4, 0.5], diagnose_at: 0.3}
   beta: {methods: [otgm], values: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1], rates: [0, 0.3]}
   ablation:
@@ -56,6 +58,7 @@ experiments:
       - {method: bbgm}
       - {method: bbgm, label: with denoiser, options: {denoiser: true}}
   partial-ablation:
+    datasets: [willow, lsp]
     variants:
       - {method: otgm}
       - {method: otgm, label: no denoiser, options: {denoiser: false}}
