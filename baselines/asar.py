@@ -22,6 +22,8 @@ from otgm.transport import hungarian
 
 __all__ = ["CHANNELS", "DENSE_ENTRIES", "Asar", "AssociationGraph", "Options"]
 
+FORMAT_1_OPTIONS = {"authors_attack": False}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -34,7 +36,7 @@ class Options:
     temperature: float = 0.05
     # True attacks as the authors' code does: the plain cross-entropy, in evaluation mode, by steps as long as
     # the bound. False attacks the regularised loss, in training mode, by steps that add up to the bound.
-    authors_attack: bool = False
+    authors_attack: bool = True
 
 
 class Asar(AssociationMatcher):
