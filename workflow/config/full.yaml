@@ -8,16 +8,23 @@ validation_fold: null
 noise_kind: displace
 
 backbone: {name: dinov2-small, finetune: false}
-training: {steps: 1000, batch: 8, width: 256, dropout: 0.5, learning_rate: 0.002, backbone_rate: 0.00002, halve_at: [0.6]}
+training: {steps: 500, batch: 8, width: 128, dropout: 0.5, learning_rate: 0.002, backbone_rate: 0.00002, halve_at: [0.6]}
 sweep_training: {steps: 300, width: 64}
 
-# The winners on validation folds (results/benchmarks/tuning.csv): on clean data for `accuracy`, and over clean and
-# noisy data for the sweeps.
+# The winners on validation data: docs/baselines.md has the procedure, and results/benchmarks/tuning.csv every try.
 schedules:
-  - {methods: [common], training: {learning_rate: 0.004}}
-  - {methods: [infonce], training: {learning_rate: 0.0014}}
-  # Their winner, 0.004 at width 64, is unstable at width 256. This is that rate over the ratio of the widths.
-  - {methods: [bbgm, asar], experiments: [accuracy, partial], training: {learning_rate: 0.001}}
+  - methods: [lightglue]
+    experiments: [accuracy, partial, partial-missing, transfer]
+    training: {learning_rate: 0.001}
+  - methods: [bbgm, ngmv2]
+    experiments: [accuracy, partial, partial-missing, transfer]
+    training: {learning_rate: 0.003}
+  - methods: [otgm, otgm-trust, common, common-plus, infonce, asar]
+    experiments: [accuracy, partial, partial-missing, transfer]
+    training: {learning_rate: 0.01}
+  # The sweeps' winners, over clean and noisy data.
+  - {methods: [common], experiments: [noise, beta, ablation], training: {learning_rate: 0.004}}
+  - {methods: [infonce], experiments: [noise, beta, ablation], training: {learning_rate: 0.0014}}
   - {methods: [bbgm], experiments: [noise, beta, ablation], training: {learning_rate: 0.0005}}
   - {methods: [asar], experiments: [noise, beta, ablation], options: {point_bound: 4}}
   - {methods: [otgm], experiments: [noise, beta, ablation], options: {beta: 0.6}}
