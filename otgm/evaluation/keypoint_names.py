@@ -20,10 +20,7 @@ def keypoint_names(pairs: PairList) -> tuple[list[tuple[str, str]], np.ndarray]:
     Two keypoints may lie on one spot. Their partners tell them apart, or else they share both names.
     """
     annotations = pd.read_csv(
-        pairs.folder / "annotations.csv",
-        dtype={"keypoint": str},
-        keep_default_na=False,
-        float_precision="round_trip",
+        pairs.folder / "annotations.csv", dtype={"keypoint": str}, keep_default_na=False
     )
     names_at = defaultdict(set)
     annotated = _places(annotations["object"].to_numpy(), annotations[["x", "y"]].to_numpy())

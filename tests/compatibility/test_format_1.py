@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from suite import overall, plan_of, run_here
 
+from otgm import load_results
 from otgm.cli import main
 from otgm.config.layers import read_layer
 
@@ -56,3 +57,10 @@ def test_a_new_call_keeps_the_stored_rows_and_clean_leaves_their_runs(stored):
     assert main(["clean", "results", "--delete"]) == 0
     assert all(path.exists() for path in runs)
     assert not plan_of(layer).unfinished
+
+
+def test_load_results_gives_the_stored_scores(stored):
+    results, key = load_results("results"), ["method", "seed"]
+    written = overall(stored / "results").set_index(key)["accuracy"]
+    assert results.cells.set_index(key)["accuracy"].to_dict() == pytest.approx(written.to_dict(), abs=1e-3)
+    assert all((stored / image).is_file() for image in {*results.pairs["source"], *results.pairs["target"]})

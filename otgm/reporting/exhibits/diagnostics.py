@@ -19,7 +19,7 @@ from otgm.store.escaping import file_name
 _NOT_A_BOUND = "A diagnostic, not a verified bound: the other terms of the theorem can't be computed."
 _MOST_ROWS = 10  # of histograms in one figure
 _MOMENTS = {"raw": "Backbone features", "before": "Before training", "after": "After training"}
-_HISTOGRAMS = "Seeds are pooled. Each histogram has area 1, and each panel its own scale and its AUROC."
+_HISTOGRAMS = "Seeds are pooled. Each histogram has area 1, and each panel its own scale."
 
 Arrays = dict[str, np.ndarray]
 

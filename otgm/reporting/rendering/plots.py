@@ -104,7 +104,7 @@ def _histogram(axes: Axes, similarity: np.ndarray, noisy: np.ndarray) -> None:
         counts = np.histogram(similarity[chosen], edges)[0]
         density = counts / max(counts.sum(), 1) / np.diff(edges)
         axes.stairs(density, edges, fill=colour == _LIGHT, color=colour, linewidth=0.7, label=label)
-    axes.set(yticks=[], ylim=(0, 1.3 * axes.get_ylim()[1]))  # room for the AUROC
+    axes.set(yticks=[], ylim=(0, 1.4 * axes.get_ylim()[1]))  # room for the AUROC
     axes.spines["left"].set_visible(False)
     _two_ticks(axes, edges[0], edges[-1])
 
@@ -112,12 +112,12 @@ def _histogram(axes: Axes, similarity: np.ndarray, noisy: np.ndarray) -> None:
 def similarity_histograms(methods: Sequence[Similarities], lettering: Lettering) -> Figure:
     """A row for each method, and a column for each moment."""
     columns, height = len(methods[0].moments), min(0.6, 3.2 / len(methods))
-    figure, grid = _grid(columns * len(methods), columns, height, left=0.72, above=0, top=0.45)
+    figure, grid = _grid(columns * len(methods), columns, height, left=0.72, above=0.05, top=0.42)
     for row, each in enumerate(methods):
         own = grid[row * columns :][:columns]
         for axes, (moment, (similarity, auroc)) in zip(own, each.moments.items(), strict=True):
             _histogram(axes, similarity, each.noisy)
-            axes.text(0, 1, f"{auroc:.3f}", transform=axes.transAxes, size=6, va="top")
+            axes.text(0, 1, f"AUROC {auroc:.3f}", transform=axes.transAxes, size=5.5, va="top")
             axes.set_title(_wrapped(moment, 10) if row == 0 else "", pad=3, y=1)
         name = _wrapped(lettering(each.label), 11, lines=3)
         own[0].text(-0.06, 0.4, name, transform=own[0].transAxes, ha="right", va="center")

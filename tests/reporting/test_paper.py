@@ -1,0 +1,158 @@
+"""Tables and figures as a paper takes them."""
+
+import re
+
+import pytest
+from latex_article import faults_in_an_article, needs_pdflatex
+from made_up_runs import MadeUpRuns, paper_sized
+from matplotlib.figure import Figure
+from PIL import Image
+
+from otgm.config.names import METHOD_SOURCES
+from otgm.datasets.catalogue import DATASETS
+from otgm.evaluation import mention
+from otgm.plan.experiments import EXPERIMENTS
+from otgm.reporting.proper_names import proper_spelling
+from otgm.reporting.rendering.fonts import legible
+from otgm.store.cells import Titles
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    runs = paper_sized(tmp_path_factory.mktemp("paper"))
+    runs.files = runs.report()["files"]
+    return runs
+
+
+def printed(runs, name):
+    """What LaTeX would print of a table."""
+    return re.sub("(?m)^%.*", "", runs.text(f"tables/{name}.tex"))
+
+
+def caption(text):
+    return re.search(r"\\caption\{(.*)\}", text)[1]
+
+
+def header(text):
+    return text.split("\\toprule\n")[1].splitlines()[0].removesuffix(r" \\").split(" & ")
+
+
+@needs_pdflatex
+def test_every_table_and_figure_fits_a_two_column_article(paper):
+    assert faults_in_an_article(paper.out) == []
+
+
+def test_every_built_in_name_has_a_proper_one():
+    spelling = proper_spelling(Titles())
+    methods = [*METHOD_SOURCES, *(m for each in EXPERIMENTS.values() for m in getattr(each, "METHODS", ()))]
+    named = {mention.method(name): name for name in methods} | {
+        mention.dataset(name): name for name in DATASETS
+    }
+    assert [name for text, name in named.items() if mention.spelled(text, spelling) == name] == []
+    bird = mention.category("Red_winged_Blackbird", "cub") + mention.category(", my_bird", "mine")
+    assert mention.spelled(bird, spelling) == "Red-winged Blackbird, my_bird"
+
+
+def test_latex_has_proper_names_and_the_other_forms_short_ones(paper):
+    text = printed(paper, "accuracy-willow")
+    assert all(f"\n{name} &" in text for name in ("OTGM", "COMMON+", "NGMv2")) and "on Willow" in text
+    assert "| common-plus " in paper.text("tables/accuracy-willow.md")
+    assert ("ngmv2", "winebottle") in paper.table("accuracy-willow")
+    for name in (name for name in paper.files if not name.endswith((".png", ".pdf"))):
+        assert not re.search("[\ufdd0-\ufdd2]|U\\+FDD", paper.text(name)), name
+        if name.endswith(".tex"):
+            words = re.sub(r"(?m)^%.*|\\(label|includegraphics).*", "", paper.text(name))
+            assert not re.search("otgm|willow|voc|common-plus|srgw", words), name
+
+
+def test_a_value_that_a_column_would_repeat_is_in_the_caption(paper):
+    similarity, beta = printed(paper, "similarity"), printed(paper, "beta")
+    assert header(similarity)[0] == "Method" and len(header(similarity)) == 3
+    assert r"Data set: Willow. Backbone: DINOv2-small, frozen. $\eta$ = 0.3." in caption(similarity)
+    assert header(beta)[:2] == ["Data set", r"$\eta$"] and "Method: OTGM." in caption(beta)
+    assert "Published, not run here (Swin-L)" in printed(paper, "overview")
+
+
+def test_backbones_that_differ_keep_their_column_and_a_set_that_was_not_run_loses_its_own(tmp_path):
+    runs = MadeUpRuns(tmp_path)
+    runs.dataset("d")
+    runs.matching("d", "otgm", seeds=[0])
+    runs.matching("d", "bbgm", seeds=[0], backbone="Large, frozen")
+    runs.matching("gone", "otgm", seeds=[0], problem="no data")
+    runs.report()
+    text = printed(runs, "overview")
+    assert header(text) == ["Method", "Backbone", "d"] and "Not run: gone." in caption(text)
+
+
+def test_captions_are_short_and_hold_the_caveats(paper):
+    for name in (name for name in paper.files if re.fullmatch(r"[^.]*\.tex", name)):
+        assert len(caption(paper.text(name))) < 650, name
+    for text in (printed(paper, "noise-willow"), paper.text("figures/noise-willow.tex")):
+        for words in ("DINOv2-small", "30 steps", "2 seeds", "OTGM is a reconstruction", "our addition"):
+            assert words in caption(text)
+    assert "% OTGM: OTGM appendix Table 5" in paper.text("tables/beta.tex")
+
+
+def test_the_bare_tabular_and_the_float_show_the_figures_of_the_csv(paper):
+    ours = [e for key, e in paper.table("accuracy-voc").items() if key[0] == "bbgm"]
+    for name in ("accuracy-voc", "accuracy-voc.tabular"):
+        text = printed(paper, name)
+        line = next(line for line in text.splitlines() if line.startswith("BBGM &"))
+        expected = [*(float(entry["value"]) for entry in ours), float(ours[-1]["deviation"])]
+        assert list(map(float, re.findall(r"\d+\.\d", line))) == pytest.approx(expected, abs=0.051)
+    bare = printed(paper, "difficulty-willow.tabular").strip()
+    assert bare.startswith(r"\begin{tabular}") and bare.endswith(r"\end{tabular}%")
+
+
+def test_figures_are_a_column_wide_in_fonts_that_publishers_take(paper):
+    for name in (name for name in paper.files if name.endswith(".pdf")):
+        content = (paper.out / name).read_bytes()
+        assert re.search(rb"/MediaBox \[ 0 0 (\d+)", content)[1] == b"234"
+        assert b"/Type3" not in content and b"CreationDate" not in content
+
+
+def test_the_page_says_each_caveat_once(paper):
+    page = paper.text("report.html")
+    for words in (
+        "reconstruction from",
+        "own QAP solver",
+        "Bold: ",
+        "not a verified bound",
+        "share of training",
+    ):
+        assert page.count(words) == 1, words
+    references = set(re.findall(r'href="#note-(\d+)"', page))
+    assert references and references <= set(re.findall(r'<li id="note-(\d+)"', page))
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """50 methods, some of them under names that are long, or Chinese like the classes."""
+    runs = MadeUpRuns(tmp_path_factory.mktemp("crowd"))
+    runs.dataset("d", classes=["蝴蝶", "蛾"], images=6)
+    for method in ["w" * 90, "我们的方法" * 3, *(f"method-{number}" for number in range(48))]:
+        runs.matching("d", method, seeds=[0], own=True, experiment="noise", noise=0.3)
+    runs.report()
+    return runs
+
+
+def test_fifty_methods_continue_in_further_figures_of_one_size(crowd):
+    sizes = [Image.open(path).size for path in crowd.out.glob("figures/noise-d*.png")]
+    assert len(sizes) == 4 and all(width == 715 and height < 900 for width, height in sizes)
+    assert "(part 4 of 4)" in crowd.text("figures/noise-d--4.tex")
+    assert len(crowd.text("report.html")) < 1_500_000
+
+
+@needs_pdflatex
+def test_fifty_methods_continue_in_further_floats(crowd):
+    assert faults_in_an_article(crowd.out, "*/noise-d.tex") == []
+    text = printed(crowd, "noise-d")
+    assert "(continued)" in text and all(text.count(f"\nmethod-{number} &") == 1 for number in range(48))
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_character_is_drawn_as_an_empty_box(tmp_path):
+    figure = Figure((1, 1))
+    title = figure.suptitle("é蛾\U00013000")
+    legible(figure).savefig(tmp_path / "sheet.png")  # matplotlib warns of each missing glyph
+    assert title.get_text() in ("é蛾(U+13000)", "é(U+86FE)(U+13000)")
