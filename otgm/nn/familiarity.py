@@ -6,6 +6,9 @@ from torch.nn import functional
 
 from otgm.nn.atlas import Placement, SizedByData
 
+# Where a name occurs in a smaller share of the objects, names belong to single scenes and not to a class.
+LEAST_SHARE = 0.25
+
 
 def _better_half(cosines: Tensor, mask: Tensor) -> Tensor:
     """(G,) means of the better half of each graph's (G, n) values, since the rest may be outliers."""
@@ -18,7 +21,7 @@ class Familiarity(SizedByData):
     """How near a graph's features lie to those of an atlas's slots: 1 for a usual training object."""
 
     looks: Tensor  # (A, K, channels): each slot's mean feature, of unit length
-    usual: Tensor  # (A,) the training objects' median likeness
+    usual: Tensor  # (A,) the training objects' median likeness; infinite for an atlas that fits no new object
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,7 +44,9 @@ class Familiarity(SizedByData):
             cosines = (own @ looks[atlas].T).where(slot[:, None] != torch.arange(shape[1]), to_others)
             sizes = placement.owner[rows].unique(return_counts=True)[1]
             padded = torch.nn.utils.rnn.pad_sequence(list(cosines.amax(1).split(sizes.tolist())), True)
-            usual.append(_better_half(padded, torch.arange(padded.shape[1]) < sizes[:, None]).median())
+            likeness = _better_half(padded, torch.arange(padded.shape[1]) < sizes[:, None]).median()
+            shares = torch.bincount(slot[slot >= 0])[slot[slot >= 0]] / len(sizes)
+            usual.append(likeness.where(shares.median() >= LEAST_SHARE, torch.inf))
         self.fill(looks=looks, usual=torch.stack(usual).clamp(min=1e-3))
 
     def forward(self, features: Tensor, mask: Tensor, atlas: Tensor) -> Tensor:

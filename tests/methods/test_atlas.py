@@ -1,7 +1,9 @@
 """The methods that learn keypoint names."""
 
+from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load, save
@@ -66,6 +68,16 @@ def test_the_weights_alone_restore_the_atlas(zoo, atlas):
 def test_an_unknown_object_is_not_named_but_is_matched_pairwise(zoo, atlas):
     assert atlas.slots(zoo.graphs(24, 0)) == [[None] * 6, list(NAMES)]
     assert atlas.predict(zoo.pairs((24, 25), (26, 27))).tolist() == [list(range(6))] * 2
+
+
+def test_names_that_belong_to_single_scenes_make_no_atlas(zoo):
+    scene = np.arange(24).repeat(6) // 2
+    names = np.array([[str(label) for label in range(72)]])
+    scenes = replace(
+        zoo.training, category=np.zeros(24, int), labels=zoo.training.labels + 6 * scene, names=names
+    )
+    matcher = replace(zoo, training=scenes).trained("otgm-atlas", steps=0)
+    assert all(chances.sum() == 0 for _, chances in matcher.slot_scores(zoo.graphs(0, 17)))
 
 
 def test_swapped_annotations_are_contradicted(zoo):
