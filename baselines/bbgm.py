@@ -19,7 +19,7 @@ class Options:
     interpolation: float = 80.0  # λ of the black-box gradient
     edge_costs: bool = True  # False leaves a linear assignment, for graphs with many keypoints
     denoiser: bool = False  # OTGM's plug-in; no part of BBGM
-    self_supervised: bool = False  # the denoiser's kind, as in `otgm`
+    self_supervised: bool = True  # the denoiser's kind, as in `otgm`
 
 
 class BBGM(Matcher):

@@ -20,7 +20,7 @@ class Options:
     warmup: float = 0.3  # the share of the steps over which it rises from 0
     momentum: float = 0.995
     denoiser: bool = False  # OTGM's plug-in; no part of COMMON
-    self_supervised: bool = False  # the denoiser's kind, as in `otgm`
+    self_supervised: bool = True  # the denoiser's kind, as in `otgm`
     repair: bool = False  # trust's repair of noisy annotations; no part of COMMON
 
 

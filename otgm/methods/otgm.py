@@ -34,7 +34,7 @@ class Options:
     shared_plan: bool = True
     epsilon: float = 0.5
     decode_with_plan: bool = False  # our addition: the paper decodes the similarities
-    self_supervised: bool = False  # False: the denoiser learns from the matching loss
+    self_supervised: bool = True  # False: the denoiser learns from the matching loss
     scalings: int = 1  # Algorithm 2's K
     weigh_nodes: bool = False  # Algorithm 3's p and q follow the denoiser's belief, and are not uniform
     relaxation: Literal["partial", "unbalanced"] = "partial"  # where a node may stay single

@@ -43,7 +43,7 @@ def test_decoys_stay_in_the_frame_and_move_as_far_as_promised():
 
 def test_the_denoiser_removes_the_edges_of_displaced_keypoints(noisy):
     zoo, displaced = noisy
-    matcher = zoo.trained("otgm", 80, self_supervised=True, beta=0, transport_weight=0)
+    matcher = zoo.trained("otgm", 80, beta=0, transport_weight=0)
     graphs = zoo.store.graphs(zoo.training.objects, np.split(zoo.training.points, zoo.training.offsets[1:-1]))
     encoding = matcher.encoder(PairBatch(graphs, graphs))
     touched, gates = displaced[graphs.edges].any(0), encoding.gates[: graphs.edges.shape[1]]
@@ -53,7 +53,7 @@ def test_the_denoiser_removes_the_edges_of_displaced_keypoints(noisy):
 
 def test_the_denoiser_learns_nothing_from_the_correspondences(zoo):
     batch, targets = TrainingBatches(zoo.training, zoo.store, 4, 0).draw(0, 1.0)
-    first, second = (zoo.built("otgm", self_supervised=True, weigh_nodes=True) for _ in range(2))
+    first, second = (zoo.built("otgm", weigh_nodes=True) for _ in range(2))
     wrong = replace(targets, partner=targets.partner.roll(1))
     found = gradient(first, batch, targets, first.encoder.denoiser)
     assert found.any() and torch.equal(found, gradient(second, batch, wrong, second.encoder.denoiser))
@@ -71,7 +71,7 @@ def test_the_denoiser_learns_nothing_from_the_correspondences(zoo):
 )
 def test_each_transport_option_changes_the_gradient(zoo, whole, change):
     drawn = TrainingBatches(with_outliers(zoo.training), zoo.store, 4, 0, whole).draw(0, 1.0)
-    matchers = (zoo.built("otgm", self_supervised=True, **options) for options in ({}, change))
+    matchers = (zoo.built("otgm", **options) for options in ({}, change))
     assert not torch.equal(*(gradient(matcher, *drawn, matcher.head) for matcher in matchers))
 
 
@@ -90,7 +90,6 @@ def test_single_nodes_are_negatives_only(zoo):
 
 def test_the_new_options_keep_the_contract():
     options = {
-        "self_supervised": True,
         "weigh_nodes": True,
         "relaxation": "unbalanced",
         "decode_with_plan": True,

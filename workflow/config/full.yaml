@@ -22,6 +22,7 @@ schedules:
   - methods: [otgm, otgm-trust, common, common-plus, infonce, asar]
     experiments: [accuracy, partial, partial-missing, transfer]
     training: {learning_rate: 0.01}
+  - {methods: [url], training: {learning_rate: 0.004}}
   # The sweeps' winners, over clean and noisy data.
   - {methods: [common], experiments: [noise, beta, ablation], training: {learning_rate: 0.004}}
   - {methods: [infonce], experiments: [noise, beta, ablation], training: {learning_rate: 0.0014}}
@@ -47,7 +48,7 @@ experiments:
       - {method: otgm, label: λ = 0, options: {node_weight: 0}}
       - {method: otgm, label: λ = 1, options: {node_weight: 1}}
       - {method: otgm, label: K = 3, options: {scalings: 3}}
-      - {method: otgm, label: p and q from the denoiser, options: {self_supervised: true, weigh_nodes: true}}
+      - {method: otgm, label: p and q from the denoiser, options: {weigh_nodes: true}}
       - {method: otgm, label: separate plans, options: {shared_plan: false}}
       - {method: otgm, label: "decoded with the plan, our addition", options: {decode_with_plan: true}}
       - {method: otgm-trust}
