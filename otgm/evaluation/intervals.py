@@ -6,7 +6,9 @@ again. The two margins m = t(units − 1) · standard error add as √(m_images�
 level whichever of the two dominates, even with two or three seeds (Banerjee's interval).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from scipy.special import stdtrit
@@ -70,14 +72,48 @@ def margin_of(result: Result, group: Group, metric: str | None = None) -> float:
     return float(np.hypot(images, seed_margin(result.scores(group, metric))))
 
 
+def _images_margin(a: Result, b: Result, group: Group, metric: str | None) -> float:
+    left_a, left_b = (scores_without_each_image(group, result.ratio(metric)) for result in (a, b))
+    return _image_margin(left_a - left_b)
+
+
+def _seeds_margin(a: np.ndarray, b: np.ndarray, paired: bool) -> float:
+    """Paired, since a seed gives both methods the same batches and the same noise."""
+    return seed_margin(a - b) if paired else float(np.hypot(seed_margin(a), seed_margin(b)))
+
+
 def difference(a: Result, b: Result, group: Group, metric: str | None = None) -> Difference:
     """A − B on one group of pairs, in points."""
     scores_a, scores_b = a.scores(group, metric), b.scores(group, metric)
-    if a.seeds == b.seeds:  # a seed gives both methods the same batches and the same noise
-        seeds = seed_margin(scores_a - scores_b)
+    seeds = _seeds_margin(scores_a, scores_b, a.seeds == b.seeds)
+    margin = np.hypot(_images_margin(a, b, group, metric), seeds)
+    return Difference(float(scores_a.mean() - scores_b.mean()), float(margin))
+
+
+def scores_tie(a: np.ndarray, b: np.ndarray, paired: bool = False, images_margin: float = 0.0) -> bool:
+    """Whether two methods' scores over seeds earn a table's mark of a tie.
+
+    With two seeds t is 12.7, and the interval of `difference` holds zero across gaps that nobody would call a
+    tie. There the two methods' spreads are pooled, as in Student's two-sample test, which makes t 4.3.
+    """
+    if min(len(a), len(b)) == 2:
+        freedom = len(a) + len(b) - 2
+        variance = (len(a) * a.var() + len(b) * b.var()) / freedom
+        seeds = stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance * (1 / len(a) + 1 / len(b)))
     else:
-        seeds = np.hypot(seed_margin(scores_a), seed_margin(scores_b))
-    left_a, left_b = (scores_without_each_image(group, result.ratio(metric)) for result in (a, b))
-    return Difference(
-        float(scores_a.mean() - scores_b.mean()), float(np.hypot(_image_margin(left_a - left_b), seeds))
-    )
+        seeds = _seeds_margin(a, b, paired)
+    return Difference(a.mean() - b.mean(), np.hypot(images_margin, seeds)).within_noise
+
+
+def results_tie(a: Result, b: Result, group: Group, metric: str | None = None) -> bool:
+    scores_a, scores_b = a.scores(group, metric), b.scores(group, metric)
+    return scores_tie(scores_a, scores_b, a.seeds == b.seeds, _images_margin(a, b, group, metric))
+
+
+def tied_with_best(values: dict[int, float], tie: Callable[[int, int], bool]) -> list[int]:
+    """The rivals from the second down, until one is clearly worse than the best.
+
+    Below that one, a rival could tie only by being erratic, and its mark would rank it above a better one.
+    """
+    best, *others = sorted(values, key=lambda rival: -values[rival])
+    return list(takewhile(lambda other: tie(best, other), others))

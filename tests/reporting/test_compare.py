@@ -8,9 +8,10 @@ from scipy import stats
 from otgm.errors import OtgmError
 from otgm.evaluation.comparison import compare
 from otgm.evaluation.counts import Counts, Ratio
-from otgm.evaluation.intervals import difference, scores_without_each_image, seed_margin
+from otgm.evaluation.intervals import difference, scores_tie, scores_without_each_image, seed_margin
 from otgm.evaluation.pair_lists import Group
 from otgm.evaluation.results import Result
+from otgm.reporting.exhibits.table import Entry, mark_best
 from otgm.store.cells import Cell
 
 
@@ -80,6 +81,36 @@ def test_the_interval_holds_its_level_where_a_pair_bootstrap_does_not(
 def test_the_interval_is_not_needlessly_wide():
     ours, _, power = coverage(image_spread=1, seed_spread=0)
     assert ours < 0.98 and power > 0.8
+
+
+def _marks(*rivals):
+    scores = [np.array(seeds) for seeds in rivals]
+    entries = [Entry.over_seeds(seeds) for seeds in scores]
+    mark_best(entries, lambda best, other: scores_tie(scores[best], scores[other], True, images_margin=5))
+    return ["best" if entry.best else entry.marks for entry in entries]
+
+
+def test_two_erratic_seeds_do_not_tie_a_method_with_one_far_above_it():
+    bbgm, trust, asar = [89.48, 90.19], [76.47, 78.40], [65.83, 72.06]  # a demo's, at η = 0.3
+    assert _marks(asar, bbgm, trust) == ["", "best", ""]
+    assert _marks(asar, bbgm) == ["", "best"]
+
+
+def test_the_marks_stop_at_the_first_rival_that_is_clearly_worse():
+    best, equal, close, worse, erratic = [90, 91], [90.02, 90.96], [88, 90], [80, 81], [60, 90]
+    assert _marks(erratic, close, best, equal) == ["†", "†", "best", "best"]
+    assert _marks(erratic, worse, close, best) == ["", "", "†", "best"]
+
+
+def test_a_tie_of_two_seeds_is_students_two_sample_test():
+    for a, b in np.random.default_rng(0).normal([[2], [0]], 1, (100, 2, 3)):
+        assert scores_tie(a[:2], b) == (stats.ttest_ind(a[:2], b).pvalue > 0.05)
+
+
+@pytest.mark.parametrize(("seeds", "ratio", "level"), [(2, 1, 0.95), (2, 100, 0.86), (3, 100, 0.95)])
+def test_equal_methods_tie_as_often_as_the_docs_say(seeds, ratio, level):
+    studies = np.random.default_rng(0).normal(0, [[1], [ratio]], (2000, 2, seeds))
+    assert np.mean([scores_tie(a, b, paired=True) for a, b in studies]) == pytest.approx(level, abs=0.02)
 
 
 def _folder(path, **summary):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from otgm.evaluation import mention
-from otgm.evaluation.intervals import Difference, seed_margin
+from otgm.evaluation.intervals import scores_tie
 from otgm.evaluation.notes import Note, seeds_note
 from otgm.reporting.exhibits.clustering_notes import (
     ARI_NOTE,
@@ -54,12 +54,7 @@ def _ranked(rivals: Sequence[tuple[pd.DataFrame, list[Cell]]]) -> list[Entry]:
         Entry.over_seeds(own, len(cells)) if len(own) or any(cell.problem for cell in cells) else Entry()
         for own, (_, cells) in zip(values, rivals, strict=True)
     ]
-
-    def within_noise(best: int, other: int) -> bool:
-        a, b = values[best], values[other]
-        return Difference(a.mean() - b.mean(), np.hypot(seed_margin(a), seed_margin(b))).within_noise
-
-    mark_best(entries, within_noise)
+    mark_best(entries, lambda best, other: scores_tie(values[best], values[other]))
     return entries
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from otgm.evaluation import mention
-from otgm.evaluation.intervals import LEVEL, difference
+from otgm.evaluation.intervals import LEVEL, results_tie, tied_with_best
 from otgm.evaluation.notes import Note
 from otgm.evaluation.pair_lists import Group
 from otgm.evaluation.results import Result
@@ -163,16 +163,15 @@ def _as_note(note: str | Note) -> Note:
 
 
 def mark_best(entries: Sequence[Entry], within_noise: Callable[[int, int], bool]) -> None:
-    """Embolden the highest, ties as printed included, and mark each `i` with `within_noise(best, i)`."""
+    """Embolden the highest, ties as printed included, and mark the next while `within_noise(best, i)`."""
     values = {i: entry.value for i, entry in enumerate(entries) if entry.value is not None}
     if len(values) < 2:
         return
     best = max(values, key=values.__getitem__)
     for i, value in values.items():
-        if round(value, entries[i].digits) == round(values[best], entries[i].digits):
-            entries[i].best = True
-        elif within_noise(best, i):
-            entries[i].marks += WITHIN_NOISE
+        entries[i].best = round(value, entries[i].digits) == round(values[best], entries[i].digits)
+    for i in tied_with_best(values, lambda best, other: entries[other].best or within_noise(best, other)):
+        entries[i].marks += WITHIN_NOISE * (not entries[i].best)
 
 
 def _entry(result: Result | None, group: Group | None, metric: str | None) -> Entry:
@@ -189,9 +188,7 @@ def ranked(results: Sequence[Result | None], group: Group | None, metric: str | 
 
     def mark(league: list[tuple[Result, Entry]], group: Group) -> None:
         rivals, own = zip(*league, strict=True)
-        mark_best(
-            own, lambda best, other: difference(rivals[best], rivals[other], group, metric).within_noise
-        )
+        mark_best(own, lambda best, other: results_tie(rivals[best], rivals[other], group, metric))
 
     ran = [(result, entry) for result, entry in zip(results, entries, strict=True) if result and result.done]
     if group:
