@@ -8,7 +8,7 @@ from otgm.cli.arguments import (
     add_filters,
 )
 
-SUMMARY = "Compare results with reference values. Exits with 1 if a cell regressed or is missing."
+SUMMARY = "Compare results with a reference. Exits with 1 if they regressed, leaked or can't be compared."
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,133 +1,60 @@
-"""`otgm check`: has any result fallen below its reference by more than seeds would explain?"""
+"""`otgm check`: hold results to a reference, or write one."""
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
-from statistics import median
-
-from tabulate import tabulate
 
 from otgm.errors import OtgmError
-from otgm.evaluation.reference import (
-    Key,
-    Means,
-    Measured,
-    holds_clustering,
-    read_reference,
-    read_results,
-    write_reference,
-)
-from otgm.store.cells import CLUSTERING_EXPERIMENTS, MANIFEST, Manifest, grouped
+from otgm.evaluation.findings import described, shown
+from otgm.evaluation.mean_rule import judge_means
+from otgm.evaluation.paired_rule import judge_seeds, lost_seeds
+from otgm.evaluation.reference import Summary, read_reference, write_format_1, write_format_2
+from otgm.evaluation.seed_scores import Cells, Key, holds_clustering, read_results
+from otgm.store.cells import MANIFEST, Cell, Manifest
 from otgm.store.shipped import BUNDLE
 from otgm.store.wording import counted
 
 REFERENCES = BUNDLE / "results" / "reference"
-FLOOR = 1.0  # points; seeds that happen to agree must not make the check exact
-STANDARD_ERRORS = 3
 
 
-def _spreads(reference: Means) -> dict[Key, float]:
-    """A few seeds can understate a cell's deviation, so take at least the median over the methods."""
-    spreads: dict[Key, float] = {}
-    for keys in grouped(reference, lambda key: key._replace(method="", beta="", affinity="")).values():
-        known = {key: reference[key].deviation for key in keys if not math.isnan(reference[key].deviation)}
-        typical = median(known.values()) if known else 0.0
-        spreads |= {key: max(known.get(key, 0.0), typical) for key in keys}
-    return spreads
-
-
-def _tolerance(spread: float, expected: Measured, found: Measured) -> float:
-    return max(FLOOR, STANDARD_ERRORS * spread * math.sqrt(1 / expected.seeds + 1 / found.seeds))
-
-
-def _failure(expected: Measured, found: Measured | None, spread: float) -> list[str] | None:
-    """The result, the tolerance and the problem, as the table shows them."""
-    if found is None:
-        return ["", "", "missing"]
-    if math.isnan(found.mean):
-        return ["NaN", "", "not a number, or missing, for a seed"]
-    if expected.pairs_hash and found.pairs_hash and expected.pairs_hash != found.pairs_hash:
-        return [
-            f"{found.mean:.2f}",
-            "",
-            f"other test pairs (hash {found.pairs_hash}, not {expected.pairs_hash})",
-        ]
-    if (drop := expected.mean - found.mean) > (tolerance := _tolerance(spread, expected, found)):
-        return [f"{found.mean:.2f}", f"{tolerance:.2f}", f"regressed by {drop:.2f}"]
-    return None
-
-
-def _describe(key: Key) -> list[str]:
-    settings = [
-        f"{name} {getattr(key, name)}" for name in ("noise", "beta", "affinity", "n") if getattr(key, name)
-    ]
-    return [key.experiment, key.dataset, key.method, ", ".join(settings), key.measure]
-
-
-def _verdict(found: Means, reference: Means, keys: list[Key], path: Path) -> tuple[bool, str]:
-    spreads = _spreads(reference)
-    failures, higher = [], 0
-    for key in keys:
-        expected = reference[key]
-        if failure := _failure(expected, found.get(key), spreads[key]):
-            failures.append([*_describe(key), f"{expected.mean:.2f}", *failure])
-        else:
-            higher += found[key].mean - expected.mean > _tolerance(spreads[key], expected, found[key])
-    if failures:
-        header = [
-            "Experiment",
-            "Data set",
-            "Method",
-            "Setting",
-            "Score",
-            "Reference",
-            "Result",
-            "Tolerance",
-            "Problem",
-        ]
-        lines = [tabulate(failures, header, disable_numparse=True), ""]
-        lines.append(f"FAILED: {len(failures):,} of {counted(len(keys), 'cell')} of {path}.")
-    else:
-        lines = [f"Passed: {counted(len(keys), 'cell')} of {path}."]
-    if any(failure[-1] == "missing" for failure in failures):
-        lines.append("To check a part on purpose, name it with --datasets, --methods or --experiments.")
-    if higher:
-        lines.append(
-            f"Above the reference by more than the tolerance: {higher:,}. If that is real, use --update."
-        )
-    if fewer := sum(key in found and found[key].seeds < reference[key].seeds for key in keys):
-        lines.append(f"With fewer seeds than the reference, and so a wider tolerance: {fewer:,}.")
-    if unchecked := len(found.keys() - reference.keys()):
-        lines.append(f"Not in the reference, so not checked: {counted(unchecked, 'cell')}.")
-    return not failures, "\n".join(lines)
-
-
-def _update(found: Means, path: Path, selected: Callable[[Key], bool]) -> str:
+def _update(found: Cells, path: Path, selected: Callable[[Key], bool]) -> str:
     """Rewrite the selected part of the reference, and keep the rest."""
     if unfit := [key for key, cell in found.items() if math.isnan(cell.mean)]:
         raise OtgmError(
-            f"{path} was not updated: {', '.join(filter(None, _describe(unfit[0])))} is not a number."
+            f"{path} was not updated: {', '.join(filter(None, described(unfit[:1])))} is not a number."
         )
     try:
-        old = read_reference(path) if path.exists() and path.stat().st_size else {}
+        seeds, means = read_reference(path) if path.exists() and path.stat().st_size else ({}, {})
     except OtgmError as error:  # it may be some other file, named by mistake
         raise OtgmError(f"{error} It was not updated; delete it to start a new reference.") from error
-    new = {key: cell for key, cell in old.items() if not selected(key)} | found
-    write_reference(path, new)
+    old = {*seeds, *means}
+    kept = {key for key in old if not selected(key)}
     lines = [f"Wrote {counted(len(found), 'cell')} to {path}."]
-    if kept := len(new) - len(found):
-        lines.append(f"Kept {kept:,} outside the chosen part.")
-    if removed := len(old.keys() - new.keys()):
+    if kept:
+        lines.append(f"Kept {len(kept):,} outside the chosen part.")
+    if kept and means:
+        write_format_1(
+            path, {key: means[key] for key in kept} | {key: Summary.of(found[key]) for key in found}
+        )
+        lines.append(
+            "Those lack each seed's value, so the file keeps format 1. Update it whole to upgrade it."
+        )
+    else:
+        write_format_2(path, {key: seeds[key] for key in kept} | found)
+    if removed := len(old - kept - found.keys()):
         lines.append(f"Removed {removed:,} that these results lack.")
-    if single := sum(cell.seeds == 1 for cell in found.values()):
+    if uneven := len(lost_seeds(found, {})):
+        lines.append(f"With fewer seeds than other methods: {uneven:,}. Did some of their runs fail?")
+    if single := sum(len(cell.by_seed) == 1 for cell in found.values()):
         lines.append(f"With one seed, and so no measured spread: {single:,}. Three or more seeds are better.")
     return "\n".join(lines)
 
 
-def _default_reference(folder: Path, found: Means) -> Path:
+def _default_reference(folder: Path, found: Cells) -> Path:
     if (folder / MANIFEST).is_file():
         return REFERENCES / f"{Manifest.read(folder / MANIFEST).preset}.csv"
-    shared = {path: found.keys() & read_reference(path).keys() for path in sorted(REFERENCES.glob("*.csv"))}
+    shared = {path: found.keys() & chain(*read_reference(path)) for path in sorted(REFERENCES.glob("*.csv"))}
     if not any(shared.values()):
         raise OtgmError(
             f"No reference in {REFERENCES} shares a cell with {folder}. Name one with --reference."
@@ -146,6 +73,22 @@ def _refuse_unknown(cells: list[Key], where: Path, **filters: Sequence[str] | No
         known = sorted({getattr(key, field) for key in cells})
         if unknown := [name for name in names or [] if not any(_is_named(each, [name]) for each in known)]:
             raise OtgmError(f"{where} has no {field} '{unknown[0]}'. It has: {', '.join(known) or 'none'}.")
+
+
+def _unchecked_names(keys: list[Key], **filters: Sequence[str] | None) -> list[str]:
+    """Names that the reference knows, but whose cells the other filters, or a single file, leave out."""
+    return [
+        name
+        for field, names in filters.items()
+        for name in names or []
+        if not any(_is_named(getattr(key, field), [name]) for key in keys)
+    ]
+
+
+def _failed_runs(folder: Path) -> list[Cell]:
+    """The CSV files have no line for these."""
+    manifest = Manifest.if_readable(folder / MANIFEST)
+    return [cell for cell in manifest.cells if cell.problem and not cell.stale] if manifest else []
 
 
 def check(
@@ -168,7 +111,7 @@ def check(
 
     def selected(key: Key) -> bool:
         return (
-            (not one_file or (key.experiment in CLUSTERING_EXPERIMENTS) == clustering)
+            (not one_file or key.is_clustering == clustering)
             and (not datasets or key.dataset in datasets)
             and (not methods or _is_named(key.method, methods))
             and (not experiments or key.experiment in experiments)
@@ -178,14 +121,31 @@ def check(
         raise OtgmError(
             f"There is no reference {reference}. Name one with --reference, or write it with --update."
         )
-    source, cells = (results, found) if update else (reference, read_reference(reference))
-    _refuse_unknown(list(cells), source, dataset=datasets, method=methods, experiment=experiments)
+    seeds, means = (found, {}) if update else read_reference(reference)
+    source, cells = results if update else reference, [*seeds, *means]
+    filters = {"dataset": datasets, "method": methods, "experiment": experiments}
+    _refuse_unknown(cells, source, **filters)
     if not (keys := list(filter(selected, cells))):
         raise OtgmError(f"{source} has no cells {'to write' if update else f'for this part of {results}'}.")
     found = {key: cell for key, cell in found.items() if selected(key)}
     if update:
         return True, _update(found, reference, selected)
-    passed, report = _verdict(found, cells, keys, reference)
-    if one_file and any((key.experiment in CLUSTERING_EXPERIMENTS) != clustering for key in cells):
-        report += f"\nName the folder to check the {'matching' if clustering else 'clustering'} cells too."
-    return passed, report
+
+    if means:
+        verdict = judge_means(found, means, keys)
+    else:
+        verdict = judge_seeds(found, seeds, keys, _failed_runs(files[0].parent))
+    if unknown := len(found.keys() - cells):
+        verdict.notes.append(f"Not in the reference, so not checked: {counted(unknown, 'cell')}.")
+    if one_file and any(key.is_clustering != clustering for key in cells):
+        verdict.notes.append(
+            f"Name the folder to check the {'matching' if clustering else 'clustering'} cells too."
+        )
+    if names := _unchecked_names(keys, **filters):
+        problem = (
+            f"Nothing of {', '.join(names)} was checked: {reference} has no such cell in the chosen part."
+        )
+        if not means:
+            return False, f"FAILED. {problem} Leave the name out, or widen the part."
+        verdict.notes.append(problem)
+    return not verdict.findings, shown(verdict, len(keys), reference)

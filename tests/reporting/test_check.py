@@ -6,8 +6,12 @@ from made_up_runs import MadeUpRuns
 from otgm.errors import OtgmError
 from otgm.evaluation import gate as checking
 from otgm.evaluation.gate import check
+from otgm.evaluation.reference import Summary, write_format_1
+from otgm.evaluation.seed_scores import read_results
+from otgm.store.files import value_hash
 
 HEADER = "experiment,dataset,method,noise,beta,seed,group,accuracy,pairs\n"
+BUDGET = "30 steps of 8 pairs at width 16"
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +31,17 @@ def original(tmp_path_factory):
 def reference(original, tmp_path):
     assert check(original, tmp_path / "reference.csv", update=True)[0]
     return tmp_path / "reference.csv"
+
+
+def as_format_1(path, *results):
+    cells = {key: cell for file in results for key, cell in read_results(file).items()}
+    write_format_1(path, {key: Summary.of(cell) for key, cell in cells.items()})
+    return path
+
+
+@pytest.fixture
+def old_reference(original, tmp_path):
+    return as_format_1(tmp_path / "old.csv", original / "matching.csv", original / "clustering.csv")
 
 
 @pytest.fixture
@@ -51,6 +66,13 @@ def test_results_pass_their_own_reference(original, reference):
     assert check(original, reference, False) == (True, f"Passed: 21 cells of {reference}.")
     assert check(original / "matching.csv", reference, False)[1].startswith("Passed: 20 cells")
     assert check(original / "clustering.csv", reference, False)[1].startswith("Passed: 1 cell ")
+
+
+def test_a_reference_holds_each_seed_and_its_conditions(reference):
+    assert reference.read_text().splitlines()[:2] == [
+        "format,experiment,dataset,method,noise,beta,affinity,n,measure,seed,value,pairs_hash,backbone,budget",
+        f'2,ablation,d,otgm (less),0.3,0.1,,,all,0,83.3333,{value_hash("d")},"Tiny, frozen",{BUDGET}',
+    ]
 
 
 def test_a_drop_past_the_floor_fails_and_is_the_only_line(edited, reference):
@@ -85,6 +107,10 @@ def test_a_gain_passes_and_is_mentioned(edited, reference):
         (lambda lines: lines.assign(group=["all.", *lines["group"][1:]]), "missing, for a seed"),
         (lambda lines: lines.assign(dataset=["D", *lines["dataset"][1:]]), "missing, for a seed"),
         (lambda lines: lines.assign(pairs_hash="beef"), "other test pairs (hash beef"),
+        (lambda lines: lines.assign(pairs_hash=""), "conditions not stated (no pairs_hash)"),
+        (lambda lines: lines.drop(columns="backbone"), "conditions not stated (no backbone)"),
+        (lambda lines: lines.assign(budget="60 steps"), f"another budget (60 steps, not {BUDGET})"),
+        (lambda lines: lines.query("seed > 0 or dataset == 'd'"), "lost seeds (0)"),
     ],
 )
 def test_other_failures_give_their_reason(edited, reference, change, problem):
@@ -98,12 +124,68 @@ def test_a_deleted_file_leaves_its_cells_missing(edited, reference):
     assert "FAILED: 1 of 21" in check(folder, reference, False)[1]
 
 
-def test_a_spreadsheets_copy_with_the_contract_columns_passes(edited, reference):
-    def resave(lines):
-        return lines.iloc[::-1, :9].rename(columns=str.upper)
-
-    folder = edited(resave, sep=";", decimal=",", encoding="utf-8-sig", lineterminator="\r\n")
+def test_a_spreadsheets_copies_pass(edited, reference, old_reference):
+    saving = {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"}
+    pd.read_csv(reference).iloc[::-1].to_csv(reference, index=False, **saving)
+    folder = edited(lambda lines: lines.iloc[::-1].rename(columns=str.upper), **saving)
     assert check(folder, reference, False) == (True, f"Passed: 21 cells of {reference}.")
+    assert check(edited(lambda lines: lines.iloc[:, :9], **saving), old_reference, False)[0]
+
+
+def test_results_of_the_first_release_are_checked_and_write_a_reference(edited, original, reference):
+    folder = edited(lambda lines: lines.loc[:, :"run"])
+    for update in (False, True):
+        passed, report = check(folder, reference, update)
+        assert passed and (update or "states no budget, so that was not compared: 20 cells" in report)
+    assert check(folder, reference, False) == (True, f"Passed: 21 cells of {reference}.")
+    assert check(original, reference, False)[0]
+
+
+def test_partial_experiments_are_held_to_f1(edited, tmp_path):
+    def partial(change):
+        return edited(lambda lines: change(lines.replace({"experiment": {"accuracy": "partial"}})))
+
+    check(partial(shifted(0)), reference := tmp_path / "partial.csv", True)
+    assert check(partial(shifted(-9)), reference, False)[0]
+    assert not check(partial(shifted(-9, column="f1")), reference, False)[0]
+    with pytest.raises(OtgmError, match="no column f1"):
+        check(partial(lambda lines: lines.drop(columns="f1")), reference, False)
+
+
+def test_seeds_that_failed_for_every_method_are_not_just_fewer_seeds(reference, tmp_path):
+    runs = MadeUpRuns(tmp_path / "failed")
+    runs.dataset("e")
+    for method, correct in (("otgm", 5), ("bbgm", 4)):
+        runs.matching("e", method, correct=correct, seeds=[0])
+        runs.matching("e", method, seeds=[1, 2], problem="The loss is nan at step 3.")
+    runs.report()
+    passed, report = check(runs.out, reference, False, datasets=["e"])
+    assert not passed and "FAILED: 8 of 8" in report and "lost seeds (1, 2)" in report
+
+
+def test_a_name_of_which_nothing_is_checked_fails(original, reference, old_reference):
+    for results, datasets in ((original, ["d"]), (original / "matching.csv", None)):
+        passed, report = check(results, reference, False, datasets=datasets, methods=["otgm", "srgwb"])
+        assert not passed and "Nothing of srgwb was checked" in report
+    assert check(original, reference, False, methods=["otgm", "srgwb"])[0]
+    passed, report = check(original, old_reference, False, datasets=["d"], methods=["otgm", "srgwb"])
+    assert passed and "Nothing of srgwb was checked" in report
+
+
+def test_format_1_says_how_to_upgrade_and_only_a_whole_update_does(original, reference, old_reference):
+    before = old_reference.read_bytes()
+    assert "keeps format 1" in check(original, old_reference, True, datasets=["e"])[1]
+    assert old_reference.read_bytes() == before
+    passed, report = check(original, old_reference, False)
+    assert passed and "has format 1" in report and "--update" in report
+    check(original, old_reference, True)
+    assert old_reference.read_bytes() == reference.read_bytes()
+
+
+def test_an_update_from_uneven_seeds_warns(edited, reference):
+    folder = edited(lambda lines: lines.query("seed == 0 or method != 'bbgm'"))
+    assert "fewer seeds than other methods: 8" in check(folder, reference, True)[1]
+    assert check(folder, reference, False)[0]
 
 
 def _write(path, **methods):
@@ -117,9 +199,9 @@ def _write(path, **methods):
 
 
 @pytest.mark.parametrize(("seeds", "tolerance"), [(3, 3 * 2 * (2 / 3) ** 0.5), (1, 3 * 2 * (4 / 3) ** 0.5)])
-def test_the_tolerance_follows_the_spread_and_the_seeds(tmp_path, seeds, tolerance):
-    reference = tmp_path / "reference.csv"
-    check(_write(tmp_path / "r.csv", a=[78, 80, 82], b=[58, 60, 62], lucky=[70, 70, 70]), reference, True)
+def test_the_tolerance_of_format_1_follows_the_spread_and_the_seeds(tmp_path, seeds, tolerance):
+    results = _write(tmp_path / "r.csv", a=[78, 80, 82], b=[58, 60, 62], lucky=[70, 70, 70])
+    reference = as_format_1(tmp_path / "reference.csv", results)
     for drop, verdict in ((tolerance - 0.01, "Passed"), (tolerance + 0.01, "FAILED: 2 of 3")):
         found = _write(tmp_path / "r.csv", a=[80 - drop] * seeds, b=[60] * seeds, lucky=[70 - drop] * seeds)
         assert verdict in check(found, reference, False)[1]
@@ -170,16 +252,32 @@ def test_the_default_reference_is_the_presets_or_the_closest(original, edited, t
     [
         (lambda text: "", "is empty"),
         (lambda text: text.splitlines()[0], "no rows"),
-        (lambda text: text.replace("\n1,", "\n2,"), "line 2: the format is 2"),
+        (lambda text: text.replace("\n2,", "\n3,"), "line 2: the format is 3"),
+        (lambda text: text.replace("\n2,ari", "\n1,ari"), "the format is 1, but 2 above"),
         (lambda text: text.replace("83.3333", "nan"), "not a finite number"),
-        (lambda text: text.replace(",0.0,3,", ",inf,0,"), "seeds must be"),
-        (lambda text: text + text.splitlines()[1], "same cell"),
+        (lambda text: text.replace(",hard,", ",hrad,"), "'hrad' is no measure"),
+        (lambda text: text.replace(text.splitlines()[1], ""), "lacks a seed"),
+        (lambda text: text + text.splitlines()[1].replace("83.", "3."), "another value"),
     ],
 )
 def test_a_bad_reference_is_an_error(original, reference, change, message):
     reference.write_text(change(reference.read_text()))
     with pytest.raises(OtgmError, match=message):
         check(original, reference, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text.replace("83.3333", "nan"), "not a finite number"),
+        (lambda text: text.replace(",0.0,3,", ",inf,0,"), "seeds must be"),
+        (lambda text: text + text.splitlines()[1], "same cell"),
+    ],
+)
+def test_a_bad_reference_of_format_1_is_an_error(original, old_reference, change, message):
+    old_reference.write_text(change(old_reference.read_text()))
+    with pytest.raises(OtgmError, match=message):
+        check(original, old_reference, False)
 
 
 @pytest.mark.parametrize(
