@@ -20,6 +20,7 @@ from otgm.store.escaping import from_csv_text
 
 CONDITIONS = ("pairs_hash", "backbone", "budget")
 _NOT_A_NUMBER = re.compile(r"|[+-]?(nan|inf(inity)?)|#?n/?a", re.IGNORECASE)
+_NOT_OF_A_COUNT = re.compile(r"[.,]0?0$|\D")  # what a spreadsheet adds to a whole number: 1,040.00
 
 
 class Key(NamedTuple):
@@ -136,8 +137,7 @@ def cells_of(lines: pd.DataFrame, column: str, path: Path) -> Cells:
         conditions[key].append(condition)
         seeds[key.row].add(seed)
 
-    counts = numbers_or_nan(lines.reindex(columns=["pairs"], fill_value=""), "pairs", path)
-    pairs = {key: count for key, count in zip(keys, counts, strict=True) if count >= 1}
+    pairs = dict(zip(keys, lines["pairs"], strict=True)) if "pairs" in lines else {}
     cells = {}
     for key, by_seed in values.items():
         if key.is_clustering or key.measure in SUMMARY_GROUPS:  # single classes vary too much to gate on
@@ -149,6 +149,6 @@ def cells_of(lines: pd.DataFrame, column: str, path: Path) -> Cells:
                 " ".join(sorted(set(map(str.lower, hashes)))),
                 " and ".join(sorted(backbones)),
                 " and ".join(sorted(budgets)),
-                pairs.get(key, math.inf),
+                int(_NOT_OF_A_COUNT.sub("", pairs.get(key, "")) or 0) or math.inf,
             )
     return cells

@@ -100,7 +100,7 @@ def _in_step(key: Key, expected: Scores, found: Scores, spread: float) -> bool:
 def _pairing(in_step: dict[Key, bool]) -> dict[Key, float]:
     """A half if the cell's whole row is in step, and a half again if most cells of its method are."""
     out_of_step = {key.row for key in in_step if not in_step[key]}
-    factors = {}
+    factors: dict[Key, float] = {}
     for keys in grouped(in_step, lambda key: (key.dataset, key.method)).values():
         method = 0.5 if np.mean([in_step[key] for key in keys]) > 0.5 else 1.0
         factors |= {key: method if key.row in out_of_step else method / 2 for key in keys}

@@ -132,6 +132,12 @@ def test_a_spreadsheets_copies_pass(edited, reference, old_reference):
     assert check(edited(lambda lines: lines.iloc[:, :9], **saving), old_reference, False)[0]
 
 
+@pytest.mark.parametrize("count", ["1040", "1,040", "1.040", "1 040", "1,040.00", "1040,0"])
+def test_a_count_of_pairs_is_read_in_a_spreadsheets_spellings(edited, count):
+    cells = read_results(edited(lambda lines: lines.assign(pairs=count)) / "matching.csv")
+    assert {cell.pairs for cell in cells.values()} == {1040}
+
+
 def test_results_of_the_first_release_are_checked_and_write_a_reference(edited, original, reference):
     folder = edited(lambda lines: lines.loc[:, :"run"])
     for update in (False, True):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
-from suite import problems, run_here, small
+from suite import cells_of, run_here, small
 
 from otgm import transport
 from otgm.cli import main
@@ -15,6 +15,7 @@ from otgm.data.batches import TrainingBatches
 from otgm.methods import plugin
 from otgm.nn import contrastive
 from otgm.nn.spline import SplineConv
+from otgm.stages.trainer import Trainer
 
 
 def shapes_table(folder):
@@ -50,10 +51,10 @@ def healthy(tmp_path_factory):
 
 @pytest.fixture
 def gate(healthy, tmp_path):
-    def exit_status():
+    def exit_status(failures=0):
         plugin._module.cache_clear()  # so that the method imports what is patched
         plan = run_here(gate_layer(tmp_path, healthy), report=True)
-        assert not problems(plan)
+        assert sum(bool(cell.problem) for cell in cells_of(plan)) == failures
         return main(["check", str(tmp_path), "--reference", str(healthy / "reference.csv")])
 
     yield exit_status
@@ -87,6 +88,19 @@ def test_damage_fails_the_gate(gate, monkeypatch, capsys, owner, name, damage):
     monkeypatch.setattr(owner, name, damage(getattr(owner, name)))
     assert gate() == 1
     assert "regressed" in capsys.readouterr().out
+
+
+def test_a_nan_loss_in_two_of_three_seeds_fails_the_gate(gate, monkeypatch, capsys):
+    advance = Trainer.advance
+
+    def advance_or_diverge(self):
+        if self.batches.seed:
+            self.matcher.loss = lambda *_: torch.tensor(torch.nan)
+        advance(self)
+
+    monkeypatch.setattr(Trainer, "advance", advance_or_diverge)
+    assert gate(failures=2) == 1
+    assert "lost seeds (1, 2)" in capsys.readouterr().out
 
 
 def test_another_thread_count_passes(gate):
