@@ -28,6 +28,7 @@ _MATCHING: list[tuple[str, str, _Maker]] = [
     ("Noisy annotations", "noise-swap", noise_exhibits),
     ("Distillation and ablations", "beta", beta_tables),
     ("Distillation and ablations", "ablation", ablation_tables),
+    ("Distillation and ablations", "partial-ablation", ablation_tables),
     ("Diagnostics", "noise", diagnostic_exhibits),
     ("Running time", "accuracy", running_time_tables),
 ]

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from otgm.evaluation import mention
+from otgm.evaluation.metrics import title_of
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result, pairs_of, summary_group
 from otgm.reporting.exhibits.accuracy_tables import method_rows
@@ -102,16 +103,17 @@ def beta_tables(results: list[Result]) -> Iterator[Table]:
 
 def ablation_tables(results: list[Result]) -> Iterator[Table]:
     columns = grouped(results, lambda result: (result.cell.dataset, result.cell.noise))
-    rows = []
+    cell, rows = results[0].cell, []
     for variants in grouped(results, lambda result: result.cell.method).values():
         own = [[r for r in column if r.cell.method == variants[0].cell.method] for column in columns.values()]
         rows += method_rows(variants, own)
+    score = f"{title_of(results[0].metric)} (%)" + " on whole graphs," * cell.whole
     if rows:
         yield Table(
-            "ablation",
-            "Accuracy (%) with one part of a method changed",
+            cell.experiment,
+            f"{score} with one part of a method changed",
             METHOD_COLUMNS,
-            [f"{mention.dataset(dataset)}, η = {noise:g}" for dataset, noise in columns],
+            [mention.dataset(dataset) + f", η = {noise:g}" * (not cell.whole) for dataset, noise in columns],
             rows,
             notes=[
                 Note.in_full("Each method is compared with its own variants only."),
