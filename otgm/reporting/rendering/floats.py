@@ -18,6 +18,7 @@ NORMAL, SMALL = Font(r"\normalsize", 10, 12, 8), Font(r"\small", 9.25, 11, 8)
 FOOTNOTE, SCRIPT = Font(r"\footnotesize", 8.5, 9.5, 6), Font(r"\scriptsize", 7.97, 8, 4)
 _MOST_WITH_DEVIATIONS = 12  # columns of a table by class
 _MOST_SHRINKING = 1.2
+_TIGHT_LABEL = 22  # characters on a line, where wrapping the labels saves a panel
 _LONGEST_WORD_EMS = 12
 
 
@@ -59,7 +60,9 @@ def _whole_panel(table: Table) -> tuple[Panel, str]:
             replace(row, entries=[*(replace(e, deviation=None) for e in row.entries[:-1]), row.entries[-1]])
             for row in narrow.rows
         ]
-    return Panel(narrow, turned=crowded), setting
+    panel = Panel(narrow, turned=crowded)
+    tight = replace(panel, label_characters=_TIGHT_LABEL)
+    return min(panel, tight, key=lambda each: len(_fewest_panels(each, FOOTNOTE))), setting
 
 
 def _fewest_panels(whole: Panel, font: Font) -> list[Panel]:

@@ -18,7 +18,7 @@ from otgm.store.escaping import latex
 _EMS = {"iljI.,:;'! ": 0.3, "ftr()[]-": 0.38, "0123456789acegosz/–": 0.5, "mwMW%@&#+=±×<>": 0.9}
 _CODE_POINT_EMS = 4.6
 _BOLD = 1.15
-_LONGEST_LABEL, _LONGEST_WORD = 42, 14  # characters on one line of a label, and of a column's heading
+_LONGEST_WORD = 14  # characters on one line of a column's heading
 _RULE_POINTS = 5.5
 
 
@@ -49,13 +49,15 @@ def ems_of(text: str) -> float:
     return sum(map(_character_ems, text))
 
 
-def _stacked(text: str, characters: int, alignment: str) -> Text:
-    crowding = max(1.0, ems_of(text) / max(len(text), 1))  # a code point takes the room of several letters
+def _stacked(text: str, characters: int, alignment: str, baseline: str = "b") -> Text:
+    crowding = max(
+        1.0, ems_of(text) / (0.75 * len(text) or 1)
+    )  # a code point takes the room of several letters
     lines = textwrap.wrap(text.replace(" = ", "\xa0=\xa0"), max(1, int(characters / crowding))) or [""]
     if len(lines) == 1:
         return Text(latex(text), ems_of(text))
     stack = r" \\ ".join(map(latex, lines))
-    source = rf"\begin{{tabular}}[b]{{@{{}}{alignment}@{{}}}}{stack}\end{{tabular}}"
+    source = rf"\begin{{tabular}}[{baseline}]{{@{{}}{alignment}@{{}}}}{stack}\end{{tabular}}"
     return Text(source, max(map(ems_of, lines)), len(lines))
 
 
@@ -89,6 +91,7 @@ class Panel:
 
     table: Table
     turned: bool = False  # the columns' headings stand upright
+    label_characters: int = 42  # on one line
 
     def part(self, columns: slice = slice(None), rows: Sequence[Row] | None = None) -> Self:
         """A published row that has no figure among the columns is left out."""
@@ -110,7 +113,7 @@ class Panel:
         ]
         groups = table.label_columns[0] != METHOD and len(table.label_columns) > 1
         for row in chain(*grouped(rows, lambda row: groups and row.labels[0]).values()):
-            labels = [_stacked(label, _LONGEST_LABEL, "l") for label in table.shown_labels(row)]
+            labels = [_stacked(label, self.label_characters, "l", "t") for label in table.shown_labels(row)]
             if row.is_secondary:
                 name = labels[at := table.label_columns.index(METHOD)]
                 labels[at] = Text(
