@@ -34,27 +34,18 @@ class Report:
             "matching.csv": matching_csv(self.results),
             "clustering.csv": clustering_csv(self.clustering),
         }
-        spelling, files, pngs = proper_spelling(self.titles), {}, {}
+        spelling, pngs = proper_spelling(self.titles), {}
+        images: dict[str, bytes] = {}
         for table in self.tables:
-            proper = table.worded(spelling)
-            forms = {
-                "md": as_markdown(table),
-                "csv": as_csv(table),
-                "tex": table_float(proper),
-                "tabular.tex": bare_tabular(proper),
-            }
-            texts |= {f"tables/{table.name}.{suffix}": text for suffix, text in forms.items()}
+            stem, proper = f"tables/{table.name}", table.worded(spelling)
+            texts |= {f"{stem}.md": as_markdown(table), f"{stem}.csv": as_csv(table)}
+            texts |= {f"{stem}.tex": table_float(proper), f"{stem}.tabular.tex": bare_tabular(proper)}
         for picture in self.pictures:
-            stem = f"figures/{picture.name}"
-            pngs[picture.name], files[f"{stem}.pdf"] = picture.files(spelling)
-            files[f"{stem}.png"], texts[f"{stem}.tex"] = (
-                pngs[picture.name],
-                figure_float(picture.worded(spelling)),
-            )
-        texts["report.html"] = render_page(
-            self.out, preset, self.cells, self.results, self.sections, pngs, spelling
-        )
-        return {name: text.encode() for name, text in texts.items()} | files
+            stem, (png, pdf) = f"figures/{picture.name}", picture.files(spelling)
+            images |= {f"{stem}.png": png, f"{stem}.pdf": pdf}
+            texts[f"{stem}.tex"], pngs[picture.name] = figure_float(picture.worded(spelling)), png
+        page = render_page(self.out, preset, self.cells, self.results, self.sections, pngs, spelling)
+        return {name: text.encode() for name, text in (texts | {"report.html": page}).items()} | images
 
     def _headline(self) -> str:
         """The first table with figures, cut down to fit a terminal."""

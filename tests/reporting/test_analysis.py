@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from made_up_runs import MadeUpRuns
 from PIL import Image
+from suite import ROOT, run_here, small
 
 import otgm
 from otgm.data.collection import THINKMATCH, Annotated, Collection
@@ -84,6 +85,20 @@ def test_a_folder_without_results_gives_one_message(runs, tmp_path):
     shutil.copy(runs.out / "cells.json", tmp_path)
     with pytest.raises(OtgmError, match="runs"):
         otgm.load_results(tmp_path)
+
+
+def test_an_edited_methods_last_run_opens_as_stale_until_its_files_are_gone(tmp_path, table):
+    mine, out = tmp_path / "mine.py", tmp_path / "out"
+    mine.write_text(source := (ROOT / "baselines" / "hungarian.py").read_text())
+    run_here(small(out, table, [mine]), report=True)
+    before = otgm.load_results(out)
+    mine.write_text(source + "EDITED = True\n")
+    after = otgm.load_results(out)
+    assert after.pairs.equals(before.pairs)
+    assert [each.cells["stale"].item() for each in (before, after)] == [False, True]
+    shutil.rmtree(out / "runs" / "score")
+    with pytest.raises(OtgmError, match="holds no results"):
+        otgm.load_results(out)
 
 
 def test_importing_otgm_imports_no_library():

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from latex_article import faults_in_an_article, needs_pdflatex
 from made_up_runs import MadeUpRuns, paper_sized
@@ -139,6 +140,8 @@ def crowd(tmp_path_factory):
 def test_fifty_methods_continue_in_further_figures_of_one_size(crowd):
     sizes = [Image.open(path).size for path in crowd.out.glob("figures/noise-d*.png")]
     assert len(sizes) == 4 and all(width == 715 and height < 900 for width, height in sizes)
+    sides = np.asarray(Image.open(crowd.out / "figures/noise-d.png").convert("L"))[:, [0, -1]]
+    assert sides.min() > 240  # no long name runs off the picture
     assert "(part 4 of 4)" in crowd.text("figures/noise-d--4.tex")
     assert len(crowd.text("report.html")) < 1_500_000
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from otgm.config.names import METHOD_SOURCES
 from otgm.reporting.rendering.pictures import COLUMN_INCHES, MOST_METHODS, Lettering
@@ -39,8 +41,17 @@ class Cloud(NamedTuple):
     correlation: float
 
 
-def _wrapped(text: str, characters: int, lines: int = 2) -> str:
-    return textwrap.fill(text, characters, max_lines=lines, placeholder="…")
+def _inches(text: str) -> float:
+    sizes = (
+        text_to_path.get_text_width_height_descent(line, FontProperties(), False) for line in text.split("\n")
+    )
+    return max(width for width, _, _ in sizes) / 72
+
+
+def _wrapped(text: str, inches: float, lines: int = 2) -> str:
+    """Measured, since a Chinese character is twice as wide as a letter."""
+    tries = (textwrap.fill(text, count, max_lines=lines, placeholder="…") for count in range(30, 1, -1))
+    return next(each for each in tries if _inches(each) <= inches)
 
 
 def _looks(methods: Sequence[str]) -> list[int]:
@@ -53,8 +64,8 @@ def _looks(methods: Sequence[str]) -> list[int]:
 def noise_plot(
     rates: list[float], series: Sequence[Series], axis_labels: tuple[str, str], lettering: Lettering
 ) -> Figure:
-    labels = [_wrapped(lettering(each.label), 22) for each in series]
-    columns = 3 if max(map(len, labels)) <= 11 else 2
+    labels = [_wrapped(lettering(each.label), 1.15) for each in series]
+    columns = 3 if max(map(_inches, labels)) <= 0.64 else 2
     legend_lines = sum(label.count("\n") + 1.4 for label in labels) / columns
     figure = Figure((COLUMN_INCHES, 2.4 + 0.1 * legend_lines), layout="constrained")
     axes, lines = figure.subplots(), []
@@ -118,8 +129,8 @@ def similarity_histograms(methods: Sequence[Similarities], lettering: Lettering)
         for axes, (moment, (similarity, auroc)) in zip(own, each.moments.items(), strict=True):
             _histogram(axes, similarity, each.noisy)
             axes.text(0, 1, f"AUROC {auroc:.3f}", transform=axes.transAxes, size=5.5, va="top")
-            axes.set_title(_wrapped(moment, 10) if row == 0 else "", pad=3, y=1)
-        name = _wrapped(lettering(each.label), 11, lines=3)
+            axes.set_title(_wrapped(moment, 0.6) if row == 0 else "", pad=3, y=1)
+        name = _wrapped(lettering(each.label), 0.64, lines=3)
         own[0].text(-0.06, 0.4, name, transform=own[0].transAxes, ha="right", va="center")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="upper center", ncols=2, borderaxespad=0)
     figure.supxlabel("Cosine similarity", size=7, y=0.005)
@@ -127,7 +138,7 @@ def similarity_histograms(methods: Sequence[Similarities], lettering: Lettering)
 
 
 def error_clouds(methods: Sequence[Cloud], error_label: str, lettering: Lettering) -> Figure:
-    titles = [_wrapped(lettering(each.label), 15) for each in methods]
+    titles = [_wrapped(lettering(each.label), 0.9) for each in methods]
     columns = 2 if len(methods) == 4 else min(len(methods), 3)
     above = 0.3 + 0.115 * max(title.count("\n") for title in titles)
     figure, grid = _grid(len(methods), columns, 1.5 / columns, left=0.38, above=above)
