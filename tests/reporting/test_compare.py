@@ -11,7 +11,8 @@ from otgm.evaluation.counts import Counts, Ratio
 from otgm.evaluation.intervals import difference, scores_tie, scores_without_each_image, seed_margin
 from otgm.evaluation.pair_lists import Group
 from otgm.evaluation.results import Result
-from otgm.reporting.exhibits.table import Entry, mark_best
+from otgm.reporting.exhibits.ranking import mark_best
+from otgm.reporting.exhibits.table import Entry
 from otgm.store.cells import Cell
 
 

@@ -12,17 +12,8 @@ from otgm.evaluation.notes import Note, matching_notes, validation_warning
 from otgm.evaluation.pair_lists import SUMMARY_GROUPS, Group
 from otgm.evaluation.results import Result, pairs_of, summary_group
 from otgm.reporting.exhibits.published import headline_figures, published_rows
-from otgm.reporting.exhibits.table import (
-    KEY,
-    MEAN,
-    METHOD_COLUMNS,
-    Entry,
-    Row,
-    Table,
-    block_of,
-    ranked,
-    result_rows,
-)
+from otgm.reporting.exhibits.ranking import block_of, ranked, result_rows
+from otgm.reporting.exhibits.table import KEY, MEAN, METHOD_COLUMNS, Entry, Row, Table
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
 

@@ -18,7 +18,8 @@ from otgm.reporting.exhibits.clustering_notes import (
     VARIANT_NOTES,
 )
 from otgm.reporting.exhibits.published import CLUSTERING_FILE, sources_of
-from otgm.reporting.exhibits.table import Entry, Row, Table, mark_best, rows_from_columns
+from otgm.reporting.exhibits.ranking import mark_best, rows_from_columns
+from otgm.reporting.exhibits.table import Entry, Row, Table
 from otgm.reporting.rendering.pictures import Picture
 from otgm.reporting.rendering.prototypes import draw_prototypes
 from otgm.store.cells import Cell, grouped

@@ -10,7 +10,8 @@ from scipy.stats import mannwhitneyu, spearmanr
 from otgm.evaluation import mention
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result
-from otgm.reporting.exhibits.table import METHOD_COLUMNS, Entry, Row, Table, block_of
+from otgm.reporting.exhibits.ranking import block_of
+from otgm.reporting.exhibits.table import METHOD_COLUMNS, Entry, Row, Table
 from otgm.reporting.rendering.pictures import Picture, in_figures
 from otgm.reporting.rendering.plots import Cloud, Similarities, error_clouds, similarity_histograms
 from otgm.store.cells import grouped

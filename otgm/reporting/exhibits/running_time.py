@@ -6,7 +6,8 @@ from otgm.evaluation import mention
 from otgm.evaluation.notes import Note, method_notes, setting_notes, validation_warning
 from otgm.evaluation.results import Result
 from otgm.reporting.exhibits.published import GPU_HOURS, GPU_HOURS_SOURCE
-from otgm.reporting.exhibits.table import METHOD_COLUMNS, NOT_RUN, Entry, Row, Table, block_of
+from otgm.reporting.exhibits.ranking import block_of
+from otgm.reporting.exhibits.table import METHOD_COLUMNS, NOT_RUN, Entry, Row, Table
 from otgm.store.records import Record
 from otgm.store.wording import counted
 

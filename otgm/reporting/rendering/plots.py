@@ -79,6 +79,7 @@ def noise_plot(
         lines.append(line)
         axes.vlines(rates, each.mean - each.deviation, each.mean + each.deviation, colour, linewidth=0.5)
     axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1], axisbelow=True)
+    axes.set_xticks(rates[:: math.ceil(len(rates) / 8)])
     axes.grid(axis="y", color="#e5e5e5", linewidth=0.5)
     legend = figure.legend(
         lines, [""] * len(lines), loc="outside lower center", ncols=columns, columnspacing=1, handlelength=2.6

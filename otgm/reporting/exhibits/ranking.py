@@ -1,0 +1,65 @@
+"""From results to a table's entries and rows, with the best of them marked."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from otgm.evaluation import mention
+from otgm.evaluation.intervals import results_tie, tied_with_best
+from otgm.evaluation.pair_lists import Group
+from otgm.evaluation.results import Result
+from otgm.reporting.exhibits.table import NAMES_HEADING, STALE, WITHIN_NOISE, Entry, Row
+from otgm.store.cells import grouped
+
+
+def mark_best(entries: Sequence[Entry], within_noise: Callable[[int, int], bool]) -> None:
+    """Embolden the highest, ties as printed included, and mark the next while `within_noise(best, i)`."""
+    values = {i: entry.value for i, entry in enumerate(entries) if entry.value is not None}
+    if len(values) < 2:
+        return
+    best = max(values, key=values.__getitem__)
+    for i, value in values.items():
+        entries[i].best = round(value, entries[i].digits) == round(values[best], entries[i].digits)
+    for i in tied_with_best(values, lambda best, other: entries[other].best or within_noise(best, other)):
+        entries[i].marks += WITHIN_NOISE * (not entries[i].best)
+
+
+def _entry(result: Result | None, group: Group | None, metric: str | None) -> Entry:
+    if result is None:
+        return Entry()
+    if not result.done and any(cell.stale for cell in result.planned):
+        return Entry(absent=STALE)
+    return Entry.over_seeds(result.scores(group, metric), len(result.planned))
+
+
+def ranked(results: Sequence[Result | None], group: Group | None, metric: str | None = None) -> list[Entry]:
+    """Entries for rivals on one group of their common pairs. A result that was not planned is None."""
+    entries = [_entry(result, group, metric) for result in results]
+
+    def mark(league: list[tuple[Result, Entry]], group: Group) -> None:
+        rivals, own = zip(*league, strict=True)
+        mark_best(own, lambda best, other: results_tie(rivals[best], rivals[other], group, metric))
+
+    ran = [(result, entry) for result, entry in zip(results, entries, strict=True) if result and result.done]
+    if group:
+        for league in grouped(ran, lambda pair: pair[0].league).values():
+            mark(league, group)
+    return entries
+
+
+def block_of(results: Iterable[Result]) -> str:
+    return NAMES_HEADING * any(result.learns_from_names for result in results)
+
+
+def result_rows(results: Sequence[Result], columns: Sequence[Sequence[Entry]]) -> list[Row]:
+    """A row a result, labelled with its method and backbone."""
+    return [
+        Row(
+            [mention.label_of(result.cell), result.cell.backbone],
+            [column[i] for column in columns],
+            block_of([result]),
+        )
+        for i, result in enumerate(results)
+    ]
+
+
+def rows_from_columns(labels: Sequence[Sequence[str]], columns: Sequence[Sequence[Entry]]) -> list[Row]:
+    return [Row(list(names), [column[i] for column in columns]) for i, names in enumerate(labels)]
