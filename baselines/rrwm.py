@@ -17,7 +17,7 @@ from otgm.transport import hungarian, log_sinkhorn
 class Options:
     node_scale: float = 0.25  # a node affinity falls by a factor of e over this much cosine
     edge_scale: float = 40.0  # an edge affinity does so when the edges' offsets differ by this many pixels
-    edge_weight: float = 0.2
+    edge_weight: float = 0.006
     jump: float = 0.2  # α: the reweighted jump's share of a step
     inflation: float = 30.0  # β
     iterations: int = 50

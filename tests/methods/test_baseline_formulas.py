@@ -254,7 +254,7 @@ def rrwm_matrix(matcher, batch, pair):
 def test_rrwm_walks_as_pygmtools_does(iterations):
     """On graphs of equal size, where both libraries' Sinkhorn iterations are the same."""
     pygmtools = pytest.importorskip("pygmtools")
-    matcher, batch = built("rrwm", iterations=iterations), random_batch((5, 7, 4), (5, 7, 4))
+    matcher, batch = built("rrwm", iterations=iterations, edge_weight=0.2), random_batch((5, 7, 4), (5, 7, 4))
     walk = rrwm.reweighted_walk(matcher.affinity(batch), batch, matcher.options)
     for p, (n, m) in sizes_of(batch):
         # pygmtools numbers matches by column, and counts each half of a Sinkhorn iteration.
@@ -266,7 +266,7 @@ def test_rrwm_walks_as_pygmtools_does(iterations):
 
 
 def test_rrwms_scores_add_up_to_the_objective_of_its_matching():
-    matcher, batch = built("rrwm"), random_batch()
+    matcher, batch = built("rrwm", edge_weight=0.2), random_batch()
     scores, partner = matcher.scores(batch), matcher.predict(batch)
     for p, (n, m) in sizes_of(batch):
         chosen = partner[p, :n, None] == torch.arange(m)
