@@ -142,7 +142,8 @@ def cells_of(lines: pd.DataFrame, column: str, path: Path) -> Cells:
     for key, by_seed in values.items():
         if key.is_clustering or key.measure in SUMMARY_GROUPS:  # single classes vary too much to gate on
             hashes, backbones, budgets = (
-                set(map(from_csv_text, texts)) - {""} for texts in zip(*conditions[key], strict=True)
+                {" ".join(from_csv_text(text).split()) for text in texts if text}
+                for texts in zip(*conditions[key], strict=True)
             )
             cells[key] = Scores(
                 {seed: by_seed.get(seed, np.nan) for seed in sorted(seeds[key.row])},
