@@ -26,6 +26,7 @@ class Options:
 
 class Common(Repairing, ContrastiveMatcher):
     options: Options
+    trains_on_unmatched = True  # single nodes are in the graphs, and in no term of the loss
 
     def __init__(self, encoder: Encoder, options: Options) -> None:
         super().__init__(encoder, options)
@@ -36,15 +37,16 @@ class Common(Repairing, ContrastiveMatcher):
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
         batch = self.repaired(batch, targets)
-        reading = self.encoder.read(batch)
+        reading, matched = self.encoder.read(batch), targets.partner >= 0
+        partners = targets.partner[matched]
         with torch.no_grad():
             # A frozen backbone is the same for both networks.
             seen = reading if self.encoder.backbone is None else self.teacher_encoder.read(batch)
             source, target = self.teacher_head(self.teacher_encoder.refine(seen, clean=True))
-            teacher_cosines = source @ target[targets.partner].T
+            teacher_cosines = source[matched] @ target[partners].T
         encoding = self.encoder.refine(reading)
         source, target = self.head(encoding)
-        target = target[targets.partner]
+        source, target = source[matched], target[partners]
         softness = self.options.alpha * min(1.0, targets.progress / self.options.warmup)
         logits = self.head.scale * source @ target.T
         contrastive = contrastive_loss(logits, self.teacher_head.scale * teacher_cosines, softness)

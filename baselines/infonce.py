@@ -7,6 +7,9 @@ from otgm.nn.contrastive import ContrastiveMatcher, contrastive_loss
 
 
 class InfoNCE(ContrastiveMatcher):
+    trains_on_unmatched = True
+
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
         source, target = self.embed(batch)
-        return contrastive_loss(self.head.scale * source @ target[targets.partner].T)
+        matched = targets.partner >= 0
+        return contrastive_loss(self.head.scale * source[matched] @ target[targets.partner[matched]].T)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 # Before any library reads them: test workers share the cores, and the user's cache stays untouched.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["OMP_WAIT_POLICY"] = "passive"
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["OTGM_CACHE"] = _CACHE.name
 

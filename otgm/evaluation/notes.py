@@ -130,7 +130,7 @@ def _averaging_notes(datasets: dict[str, PairList]) -> list[Note]:
 
 def _standing_notes(cells: Iterable[Cell]) -> list[Note]:
     def words(cell: Cell) -> str:
-        return f"stale, and so not shown, as {cell.problem}" if cell.stale else cell.remark
+        return f"stale, and so not shown, as {cell.problem}" if cell.stale and cell.problem else cell.remark
 
     notes = []
     for said, members in grouped(filter(words, cells), words).items():

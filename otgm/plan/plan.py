@@ -92,7 +92,8 @@ class Plan:
         for recipe in self.earlier:
             cell, today = judged(recipe, self.runs, self.code), self._earlier_cells_today.get(recipe.cell.row)
             if cell.problem is None and today and (differences := recipe.differences(today)):
-                cell = replace(cell, remark=f"from an earlier call, with other settings ({differences})")
+                remark = f"from an earlier call, with other settings ({differences})"
+                cell = replace(cell, remark="; ".join(filter(None, [cell.remark, remark])))
             recipes.append(replace(recipe, cell=cell))
         return recipes
 

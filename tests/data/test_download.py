@@ -8,6 +8,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -91,8 +92,8 @@ def archive(request, monkeypatch):
 
 def fetched(tmp_path, mirrors=None, dataset="toy", out="out"):
     step = fetch(dataset, tmp_path / "data", tmp_path / out, mirrors)
-    assert [read_json(step.folder / "location.json")["folder"]] == [str(path) for path in step.watched]
-    return step.watched[0]
+    assert [read_json(step.folder / "location.json")["folder"]] == list(step.watched)
+    return Path(*step.watched)
 
 
 def place(path, content):

@@ -38,7 +38,7 @@ def read_back(prepared, rows, tmp_path):
     step = run_stage(
         "external", tmp_path / "external", {"method": "theirs"}, {"prepare": prepared}, matchings=source
     )
-    assert step.watched == [source]
+    assert list(step.watched) == [str(source)]
     return np.load(step.folder / "matching.npy")
 
 

@@ -88,7 +88,9 @@ def test_scores_count_right_wrong_and_unmatched_points_and_identity_is_chance(se
         step = run_stage("score", tmp_path / "score", inputs={"prepare": folder, "predict": tmp_path})
         return pd.read_csv(step.folder / "scores.csv")
 
-    assert score(np.r_[-1, truth[[2, 1]], truth[3:]]).to_numpy().tolist() == [[7, 10]] + [[10, 10]] * 199
+    assert (
+        score(np.r_[-1, truth[[2, 1]], truth[3:]]).to_numpy().tolist() == [[7, 10, 9]] + [[10, 10, 10]] * 199
+    )
     assert score(np.tile(np.arange(10), 200))["correct"].mean() == pytest.approx(1, abs=0.25)
     with pytest.raises(OtgmError, match="2000 keypoints"):
         score(truth[1:])

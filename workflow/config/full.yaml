@@ -13,22 +13,11 @@ sweep_training: {steps: 300, width: 64}
 
 # The winners on validation data: docs/baselines.md has the procedure, and results/benchmarks/tuning.csv every try.
 schedules:
-  - methods: [lightglue]
-    experiments: [accuracy, partial, partial-missing, transfer]
-    training: {learning_rate: 0.001}
-  - methods: [bbgm, ngmv2]
-    experiments: [accuracy, partial, partial-missing, transfer]
-    training: {learning_rate: 0.003}
-  - methods: [otgm, otgm-trust, common, common-plus, infonce, asar]
-    experiments: [accuracy, partial, partial-missing, transfer]
-    training: {learning_rate: 0.01}
+  - {methods: [lightglue], training: {learning_rate: 0.001}}
+  - {methods: [lightglue], datasets: [willow], experiments: [partial], training: {learning_rate: 0.0005}}
+  - {methods: [bbgm, ngmv2], training: {learning_rate: 0.003}}
+  - {methods: [otgm, otgm-trust, common, common-plus, infonce, asar], training: {learning_rate: 0.01}}
   - {methods: [url], training: {learning_rate: 0.004}}
-  # The sweeps' winners, over clean and noisy data.
-  - {methods: [common], experiments: [noise, beta, ablation], training: {learning_rate: 0.004}}
-  - {methods: [infonce], experiments: [noise, beta, ablation], training: {learning_rate: 0.0014}}
-  - {methods: [bbgm], experiments: [noise, beta, ablation], training: {learning_rate: 0.0005}}
-  - {methods: [asar], experiments: [noise, beta, ablation], options: {point_bound: 4}}
-  - {methods: [otgm], experiments: [noise, beta, ablation], options: {beta: 0.6}}
   - {methods: [otgm-atlas], experiments: [noise, ablation], options: {repair: true}}
 
 datasets: {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.stats import mannwhitneyu, spearmanr
+import pandas as pd
 
 from otgm.evaluation import mention
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
@@ -36,12 +36,17 @@ def auroc(scores: np.ndarray, positive: np.ndarray) -> float:
     high, low = scores[positive].astype(float), scores[~positive].astype(float)
     if not len(high) or not len(low):
         return np.nan
-    return float(mannwhitneyu(high, low, method="asymptotic").statistic / (len(high) * len(low)))
+    ranks = pd.Series(np.r_[high, low]).rank()[: len(high)]
+    return float((ranks.mean(skipna=False) - (len(high) + 1) / 2) / len(low))
 
 
 def _rank_correlation(seed: Arrays) -> float:
     varies = np.ptp(seed["w1"]) > 0 and np.ptp(seed["error"]) > 0
-    return float(spearmanr(seed["w1"], seed["error"]).statistic) if varies else np.nan
+    return (
+        float(np.corrcoef([pd.Series(seed[name]).rank() for name in ("w1", "error")])[0, 1])
+        if varies
+        else np.nan
+    )
 
 
 def _moments(runs: Sequence[_Diagnosed]) -> list[str]:
