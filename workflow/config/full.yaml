@@ -17,7 +17,9 @@ schedules:
   - {methods: [lightglue], datasets: [willow], experiments: [partial], training: {learning_rate: 0.0005}}
   - {methods: [bbgm, ngmv2], training: {learning_rate: 0.003}}
   - {methods: [otgm, otgm-trust, common, common-plus, infonce, asar], training: {learning_rate: 0.01}}
+  # These two were searched apart: see docs/methods.md.
   - {methods: [url], training: {learning_rate: 0.004}}
+  - {methods: [otgm-atlas], training: {learning_rate: 0.002}}
   - {methods: [otgm-atlas], experiments: [noise, ablation], options: {repair: true}}
 
 datasets: {}
