@@ -131,7 +131,7 @@ def short_rows(work: Path) -> Iterator[dict[str, object]]:
 
 def measured_rows() -> Iterator[dict[str, object]]:
     matching = read_results(RESULTS / "measured" / "matching.csv")
-    for dataset in ("willow", "cub"):
+    for dataset in ("willow", "lsp"):
         cells = {key: cell for key, cell in matching.items() if key[:2] == ("accuracy", dataset)}
         rotations = [[1, 2, 0], [2, 0, 1]]
         yield row(dataset, "the same seeds, repeated", [(cells, cells)])

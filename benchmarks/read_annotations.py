@@ -63,7 +63,7 @@ def write_files(folder: Path) -> list[Path]:
     frames = (
         [f"{image}.jpg"]
         + [
-            value or ""
+            str(value or "")
             for *_, points in objects[EACH * image : EACH * (image + 1)]
             for p in points
             for value in p[:2]

@@ -42,7 +42,8 @@ def _trained_atlas(table: pd.DataFrame, store: ImageStore) -> Matcher:
     training = _training_set(table)
     steps = int(np.clip(2 * len(training.objects), *STEPS))
     budget = Training(steps=steps, width=64, dropout=0.3, learning_rate=4e-3, halve_at=(0.6, 0.85))
-    spec = ModelSpec(method="", method_options={}, seed=0, backbone="", finetune=False, training=budget)
+    options = {"familiar_above": 0.0}  # every object is of a class that it knows
+    spec = ModelSpec(method="", method_options=options, seed=0, backbone="", finetune=False, training=budget)
     matcher = new_matcher(spec, Context(source=METHOD_SOURCES["otgm-atlas"]), store)
     matcher.prepare(annotations(training, store))
     trainer = Trainer(matcher, TrainingBatches(training, store, budget.batch, 0, whole=True), budget)
@@ -56,7 +57,7 @@ def likeliest_swaps(given: list[str], names: tuple[str, ...], chances: np.ndarra
 
     `chances` (n, K) are those of `names`. The keypoint that has that name, if any, must take this one's.
     """
-    slot = pd.Index(names).get_indexer(given)
+    slot = pd.Index(names).get_indexer(pd.Index(given))
     known = np.flatnonzero(slot >= 0)
     odds = (chances + LEAST_CHANCE) / (chances[np.arange(len(slot)), slot, None] + LEAST_CHANCE)
     odds[:, slot[known]] *= odds[known][:, slot].T

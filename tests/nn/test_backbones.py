@@ -6,10 +6,11 @@ import pytest
 import torch
 from made_up import make_table
 from safetensors.torch import load_file
-from suite import command, config_file, folders, run_here, small
+from suite import command, config_file, folders, plan_of, problems, run_here, small
 
 from otgm.errors import OtgmError
 from otgm.nn.backbones import load_backbone
+from otgm.plan.announcement import announcement
 
 # torchvision's vgg16_bn: the index and width of each convolution, whose batch norm comes next.
 VGG_LAYERS = {0: 64, 3: 64, 7: 128, 10: 128, 14: 256, 17: 256, 20: 256} | dict.fromkeys(
@@ -51,19 +52,10 @@ def test_the_paper_preset_trains_vgg(vgg_file, tmp_path):
     table = make_table(tmp_path, classes=("kite",), train=2, test=2)
     backbone = {"name": "vgg16-bn", "weights": str(vgg_file)}
     training = {"steps": 2, "batch": 1, "width": 1024}
-    plan = run_here(
-        small(
-            tmp_path / "out",
-            table,
-            ["otgm"],
-            preset="paper",
-            device="cpu",
-            backbone=backbone,
-            training=training,
-        )
-    )
-    assert plan.runs.problem(folders(plan, "score")[0]) is None
-    assert "no GPU" in plan.announcement()
+    settings = {"preset": "paper", "device": "cpu", "backbone": backbone, "training": training}
+    plan = run_here(layer := small(tmp_path / "out", table, ["otgm"], **settings))
+    assert not problems(plan)
+    assert "no GPU" in announcement(plan_of(layer | {"seeds": [1]}))
     trained = load_file(folders(plan, "train")[0] / "weights.safetensors")
     assert not torch.equal(
         trained["encoder.backbone.features.0.weight"], torch.load(vgg_file)["features.0.weight"]

@@ -47,7 +47,9 @@ def read(path: Path) -> LabelFile:
                 continue
             if len(categories) == 1:
                 annotation.setdefault("category_id", *categories)
-            category = _entry(categories, annotation, "category_id") if categories else {"id": ONE_CLASS}
+            category: dict[str, Any] = (
+                _entry(categories, annotation, "category_id") if categories else {"id": ONE_CLASS}
+            )
             name = str(category.get("name") or category["id"]).strip()
             keypoints = _keypoints(annotation.get("keypoints") or [], category.get("keypoints"), dropped)
             image = image_path(_entry(images, annotation, "image_id")["file_name"])
