@@ -10,23 +10,24 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class BuiltIn:
     module: str
+    title: str  # what papers call it
     keypoints: bool = True  # False: a matrix, for clustering
     embedded: bool = False
     outliers: int = 0  # added to every object in partial matching, where all objects have the same keypoints
 
 
 DATASETS = {
-    "warps": BuiltIn("otgm.datasets.warps", embedded=True, outliers=10),
-    "willow": BuiltIn("otgm.datasets.willow", outliers=10),
-    "cub": BuiltIn("otgm.datasets.cub"),
-    "lsp": BuiltIn("otgm.datasets.lsp"),
-    "animal-pose": BuiltIn("otgm.datasets.animal_pose"),
-    "spair71k": BuiltIn("otgm.datasets.spair"),
-    "voc": BuiltIn("otgm.datasets.voc"),
-    "digits": BuiltIn("otgm.datasets.digits", keypoints=False, embedded=True),
-    "mnist": BuiltIn("otgm.datasets.mnist", keypoints=False),
-    "fashion-mnist": BuiltIn("otgm.datasets.fashion_mnist", keypoints=False),
-    "coil-20": BuiltIn("otgm.datasets.coil", keypoints=False),
+    "warps": BuiltIn("otgm.datasets.warps", "Warps", embedded=True, outliers=10),
+    "willow": BuiltIn("otgm.datasets.willow", "Willow", outliers=10),
+    "cub": BuiltIn("otgm.datasets.cub", "CUB"),
+    "lsp": BuiltIn("otgm.datasets.lsp", "LSP"),
+    "animal-pose": BuiltIn("otgm.datasets.animal_pose", "Animal-Pose"),
+    "spair71k": BuiltIn("otgm.datasets.spair", "SPair-71k"),
+    "voc": BuiltIn("otgm.datasets.voc", "Pascal VOC"),
+    "digits": BuiltIn("otgm.datasets.digits", "Digits", keypoints=False, embedded=True),
+    "mnist": BuiltIn("otgm.datasets.mnist", "MNIST", keypoints=False),
+    "fashion-mnist": BuiltIn("otgm.datasets.fashion_mnist", "Fashion-MNIST", keypoints=False),
+    "coil-20": BuiltIn("otgm.datasets.coil", "COIL-20", keypoints=False),
 }
 
 

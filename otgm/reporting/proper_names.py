@@ -2,6 +2,7 @@
 
 import re
 
+from otgm.datasets.catalogue import DATASETS
 from otgm.evaluation.mention import Spelling
 from otgm.store.cells import Titles
 
@@ -31,19 +32,7 @@ _METHODS = {
     "embed-then-cluster": "Embed, then cluster",
     "cluster-then-embed": "Cluster, then embed",
 }
-_DATASETS = {
-    "warps": "Warps",
-    "willow": "Willow",
-    "cub": "CUB",
-    "lsp": "LSP",
-    "animal-pose": "Animal-Pose",
-    "spair71k": "SPair-71k",
-    "voc": "Pascal VOC",
-    "digits": "Digits",
-    "mnist": "MNIST",
-    "fashion-mnist": "Fashion-MNIST",
-    "coil-20": "COIL-20",
-}
+_DATASETS = {name: dataset.title for name, dataset in DATASETS.items()}
 _CLASSES = {
     "winebottle": "Wine bottle",
     "diningtable": "Dining table",

@@ -26,7 +26,7 @@ SOURCES = {name: import_module(entry.module).SOURCE for name, entry in DATASETS.
 
 def build_in(monkeypatch, source):
     monkeypatch.setitem(sys.modules, "toy", SimpleNamespace(SOURCE=source))
-    monkeypatch.setitem(DATASETS, "toy", BuiltIn("toy"))
+    monkeypatch.setitem(DATASETS, "toy", BuiltIn("toy", "Toy"))
 
 
 def packed(name, files=FILES):
