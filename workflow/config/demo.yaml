@@ -3,16 +3,14 @@ seeds: [0, 1]
 select:
   datasets: [warps, digits]
   experiments: [accuracy, partial, noise, beta, ablation, ari, gwdr]
-  methods: [otgm, otgm-trust, otgm-atlas, bbgm, common, asar, infonce, hungarian,
+  methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
             srgwi, srgwb, kmeans, spectral, leiden,
             gwdr, gwdr-random, gwdr-pca, gwdr-kernel-pca, embed-then-cluster, cluster-then-embed]
 training: {steps: 50, width: 64, dropout: 0.2, learning_rate: 0.004}
 schedules: []
 experiments:
-  partial: {methods: [otgm, otgm-atlas, hungarian]}
-  noise:
-    rates: [0, 0.3]
-    methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian]
+  partial: {methods: [otgm, common, hungarian]}
+  noise: {rates: [0, 0.3]}
   beta: {values: [0, 0.3, 1], rates: [0.3]}
   ablation:
     variants:
