@@ -1,4 +1,4 @@
-# Every stage in a few minutes, on data that the dependencies ship.
+# Every stage in a few minutes, on data that the dependencies ship. Training this short ranks no method.
 seeds: [0, 1]
 select:
   datasets: [warps, digits]
@@ -6,11 +6,11 @@ select:
   methods: [otgm, otgm-trust, bbgm, common, asar, infonce, hungarian,
             srgwi, srgwb, kmeans, spectral, leiden,
             gwdr, gwdr-random, gwdr-pca, gwdr-kernel-pca, embed-then-cluster, cluster-then-embed]
-training: {steps: 50, width: 64, dropout: 0.2, learning_rate: 0.004}
+training: {steps: 50, width: 128, dropout: 0.2, learning_rate: 0.004}
 schedules: []
 experiments:
   partial: {methods: [otgm, common, hungarian]}
-  noise: {rates: [0, 0.3]}
+  noise: {rates: [0, 0.3], methods: [otgm, otgm-trust, bbgm, common, hungarian]}
   beta: {values: [0, 0.3, 1], rates: [0.3]}
   ablation:
     variants:
