@@ -95,7 +95,7 @@ def alarms(trials: list[Trial], drop: float = 0, hit: Callable[[Key], bool] = bo
 def row(scores: str, runs: str, trials: list[Trial], power: bool = True) -> dict[str, object]:
     damage: dict[str, Callable[[Key], bool]] = {
         "drop_in_one_cell": lambda key: (key.method, key.measure) == ("common", "all"),
-        "drop_in_trained_cells": lambda key: key.method != "hungarian",
+        "drop_in_trained_cells": lambda key: key.method not in ("hungarian", "rrwm"),
         "drop_in_all_cells": lambda key: True,
     }
     drops = {
