@@ -71,7 +71,7 @@ def test_every_baseline_can_reject_and_those_trained_on_whole_graphs_say_so():
     }
     assert all(map(gives_scores, matchers.values()))
     whole = {name for name, matcher in matchers.items() if matcher.trains_on_unmatched}
-    assert whole == {"bbgm", "common_plus", "lightglue", "ngmv2"}
+    assert whole == {"bbgm", "common", "common_plus", "infonce", "lightglue", "ngmv2"}
 
 
 @pytest.mark.parametrize("name", ["bbgm", "common_plus", "lightglue", "ngmv2"])
