@@ -61,14 +61,10 @@ def concluded(plan: Plan, failed: bool = False, job_failures: dict[str, str] | N
         dict.fromkeys(filter(None, (recipe.cell.problem for recipe in plan.own_recipes(job_failures))))
     )
     try:
-        if (
-            not problems
-            and (path := printed_file(plan, plan.folder_cells(plan.recipes))).is_file()
-            and not failed
-        ):
-            return _printing(plan, path, [])
         if failed:
             return _printing(plan, _published(plan, job_failures), problems)
+        if not problems and (path := printed_file(plan, plan.folder_cells(plan.recipes))).is_file():
+            return _printing(plan, path, [])
         if plan.ledger.manifest:  # it stopped early, as with --until: no old table may pass for this call's
             printed = _published(plan)
             if not problems:
