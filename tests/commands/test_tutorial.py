@@ -12,7 +12,7 @@ from suite import ROOT, overall
 
 
 def test_from_an_empty_folder_to_a_compiled_table(table, tmp_path):
-    # A made-up set stands in for `warps`, and `tiny` for the backbone that takes most of the five minutes.
+    # A made-up set stands in for `warps`, and `tiny` for the backbone, to keep this quick.
     quick = f"backbone: tiny\nseeds: [0]\ndatasets: {{own: {{table: '{table}'}}}}\n"
     text = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8").replace("warps", "own")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
