@@ -1,6 +1,6 @@
-"""Fused Gromov-Wasserstein on planted matchings, against POT's loop and batch solver."""
+"""Fused Gromov-Wasserstein on planted matchings and on LSP, against POT's batch solver."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,43 +8,47 @@ import ot
 import torch
 from torch import Tensor
 
-from benchmarks.harness import FEWEST_PROBLEMS, SIZES, compare_in_batches, noisy_copy, planted_matchings
+from benchmarks.harness import FEWEST_PROBLEMS, GOOD_QUALITY, SIZES, Solver, compare_in_batches
+from benchmarks.planted import noisy_copy, planted_matchings, recovered
 from otgm.transport import cosine_cost, fused_gromov_wasserstein, hungarian
 
-WIDTH, NODE_NOISE, STRUCTURE_NOISE = 8, 0.9, 0.1
-# POT doubles the structure term when it linearises and the appendix does not: these weights are equivalent.
-ALPHA, NODE_WEIGHT = 1 / 2, 1 / 3
+WIDTH, NODE_NOISE, STRUCTURE_NOISE = 8, 0.8, 0.1
+EFFORTS = {"outer": (1, 2, 3, 4, 5, 7, 10, 20), "inner": (1, 2, 3, 5, 10)}
+CHOICES = {"epsilon": (0.01, 0.02, 0.05, 0.1, 0.2)}
 
 
-def ours(*costs: Tensor) -> Tensor:
-    return fused_gromov_wasserstein(*costs, node_weight=NODE_WEIGHT, epsilon=0.1, outer=3, inner=3).plan
+def ours(*costs: Tensor, alpha: float, **setting: float) -> Tensor:
+    # POT doubles the structure term when it linearises and the appendix does not: this weight is equivalent.
+    return fused_gromov_wasserstein(*costs, node_weight=(1 - alpha) / (1 + alpha), **setting).plan
 
 
-def pot_loop(*costs: Tensor) -> np.ndarray:
-    solve = partial(ot.gromov.fused_gromov_wasserstein, alpha=ALPHA, symmetric=True, max_iter=10)
-    return np.stack([solve(*problem) for problem in zip(*(c.double().numpy() for c in costs), strict=True)])
+def pot_batch(
+    cost: Tensor, source: Tensor, target: Tensor, *, alpha: float, epsilon: float, outer: int, inner: int
+) -> Tensor:
+    settings = {"reg": epsilon, "max_iter": outer, "max_iter_inner": inner, "symmetric": True}
+    return ot.batch.solve_gromov_batch(source, target, M=cost, alpha=alpha, grad="detach", **settings).plan
 
 
-def pot_batch(cost: Tensor, source: Tensor, target: Tensor, *, outer: int, inner: int) -> Tensor:
-    settings = {"reg": 0.1, "max_iter": outer, "max_iter_inner": inner, "symmetric": True, "grad": "detach"}
-    return ot.batch.solve_gromov_batch(source, target, M=cost, alpha=ALPHA, **settings).plan
+def race(costs: Sequence[Tensor], truth: np.ndarray, batch: int, alpha: float, bar: float) -> dict:
+    def quality(plans: list[Tensor]) -> float:
+        return recovered(truth, [hungarian(torch.cat(plans).nan_to_num())])
+
+    return compare_in_batches(
+        list(zip(*(cost.split(batch) for cost in costs), strict=True)),
+        Solver("ours", partial(ours, alpha=alpha), EFFORTS, CHOICES),
+        [Solver("POT solve_gromov_batch", partial(pot_batch, alpha=alpha), EFFORTS, CHOICES)],
+        quality,
+        bar,
+    )
 
 
-def case(batch: int, nodes: int) -> dict:
+def planted_case(batch: int, nodes: int) -> dict:
     rng, problems = np.random.default_rng(0), max(batch, FEWEST_PROBLEMS)
     truth, features = planted_matchings(rng, problems, nodes), rng.normal(size=(problems, nodes, WIDTH))
     x = torch.tensor(features).float()
     y, z = (torch.tensor(noisy_copy(rng, features, truth, s)).float() for s in (NODE_NOISE, STRUCTURE_NOISE))
-    costs = cosine_cost(x, y), cosine_cost(x, x), cosine_cost(z, z)
-    batches = list(zip(*(cost.split(batch) for cost in costs), strict=True))
-
-    peers: dict[str, Callable] = {"POT loop": pot_loop}
-    for outer, inner in ((3, 1), (4, 1), (5, 1), (7, 1), (10, 1), (20, 1), (5, 2), (10, 3), (10, 10)):
-        peers[f"POT batch, {outer}x{inner} iterations"] = partial(pot_batch, outer=outer, inner=inner)
-    return compare_in_batches(
-        f"fgw-{batch}x{nodes}", batches, ours, peers, lambda plans: hungarian(torch.as_tensor(plans)), truth
-    )
+    return race((cosine_cost(x, y), cosine_cost(x, x), cosine_cost(z, z)), truth, batch, 0.5, GOOD_QUALITY)
 
 
-def cases() -> Iterator[dict]:
-    return (case(*size) for size in SIZES)
+def cases() -> dict[str, Callable[[], dict]]:
+    return {f"fgw-{batch}x{nodes}": partial(planted_case, batch, nodes) for batch, nodes in SIZES}

@@ -1,17 +1,59 @@
-"""What the cases share: timing, the choice of the peer's best setting, and planted graphs."""
+"""A fair race: each side runs at its fastest setting among those that reach the case's quality."""
 
+import itertools
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial import Delaunay
 
 SIZES = [(8, 10), (8, 20), (512, 10), (512, 20)]  # batch × nodes
 FEWEST_PROBLEMS = 128  # small batches are repeated, or their quality would be mostly chance
 GOOD_QUALITY = 0.97
-ROUNDS = 3
-ROUND_SECONDS = 0.1
+ROUNDS = 5
+ROUND_SECONDS = 0.05
+TIMING_NOISE = 1.4  # one call's time can be off by this factor
+
+
+@dataclass(frozen=True)
+class Solver:
+    """`solve` takes a value from each axis of the grid as a keyword, and returns what the case scores.
+
+    More of any of the `efforts`, such as iterations, takes longer. `choices` are the other axes.
+    """
+
+    name: str
+    solve: Callable[..., Any]
+    efforts: dict[str, Sequence[int]] = field(default_factory=dict)
+    choices: dict[str, Sequence[Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    solver: Solver
+    effort: dict[str, int]
+    choice: dict[str, Any]
+    seconds: float = math.nan
+    quality: float = math.nan
+
+    @property
+    def run(self) -> Callable[[], Any]:
+        return partial(self.solver.solve, **self.choice, **self.effort)
+
+    @property
+    def setting(self) -> str:
+        return " ".join(f"{axis}={value}" for axis, value in (self.choice | self.effort).items())
+
+    @property
+    def is_one_iteration(self) -> bool:
+        return set(self.effort.values()) == {1}
+
+    def costs_at_least(self, other: "Trial") -> bool:
+        same_line = self.solver is other.solver and self.choice == other.choice
+        return same_line and all(self.effort[axis] >= other.effort[axis] for axis in self.effort)
 
 
 def cpu_seconds(work: Callable[[], Any]) -> float:
@@ -24,55 +66,72 @@ def cpu_seconds(work: Callable[[], Any]) -> float:
     return min(times)
 
 
+def _points(axes: dict[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def search(solvers: Sequence[Solver], quality: Callable[[Any], float], bar: float) -> list[Trial]:
+    """Try the grid, cheapest first. Skip what must take longer than a setting that has reached the bar."""
+    grid = [Trial(s, effort, c) for s in solvers for effort in _points(s.efforts) for c in _points(s.choices)]
+    for solver in solvers:
+        if solver.efforts or solver.choices:  # a first call may compile or import
+            next(trial for trial in grid if trial.solver is solver).run()
+    tried: list[Trial] = []
+    for trial in sorted(grid, key=lambda trial: math.prod(trial.effort.values())):
+        fastest = min((t.seconds for t in tried if t.quality >= bar), default=math.inf)
+        ends = (t for t in tried if t.quality >= bar or t.seconds > TIMING_NOISE * fastest)
+        if not any(map(trial.costs_at_least, ends)):
+            start = time.process_time()
+            answer = trial.run()
+            tried.append(replace(trial, seconds=time.process_time() - start, quality=quality(answer)))
+    return tried
+
+
+def winner(tried: list[Trial], bar: float) -> Trial:
+    """The fastest trial that reaches the bar, or the best if none does."""
+    good = [trial for trial in tried if trial.quality >= bar]
+    if not good:
+        return max(tried, key=lambda trial: np.nan_to_num(trial.quality, nan=-math.inf))
+    fastest = min(trial.seconds for trial in good)
+    close = [trial for trial in good if trial.seconds <= TIMING_NOISE * fastest]
+    return min(close, key=lambda trial: min(trial.seconds, cpu_seconds(trial.run))) if close[1:] else close[0]
+
+
 def compare(
-    case: str, ours: Callable[[], Any], peers: dict[str, Callable[[], Any]], quality: Callable[[Any], float]
+    ours: Solver, peers: Sequence[Solver], quality: Callable[[Any], float], bar: float = GOOD_QUALITY
 ) -> dict:
-    """Time `ours` against the fastest of the `peers` of good quality, or against the best if none is good."""
-    qualities, seconds = {}, {}
-    for name, peer in peers.items():
-        start = time.process_time()
-        answer = peer()
-        seconds[name], qualities[name] = time.process_time() - start, quality(answer)
-    good = [name for name in peers if qualities[name] >= min(GOOD_QUALITY, max(qualities.values()))]
-    name = min(good, key=lambda name: min(seconds[name], cpu_seconds(peers[name]))) if good[1:] else good[0]
-    ours_quality = quality(ours())
+    """A row of speed.csv. It has times only if both sides reach the bar, and neither with one iteration."""
+    tried = {"ours": search([ours], quality, bar), "peer": search(peers, quality, bar)}
+    best = {side: winner(trials, bar) for side, trials in tried.items()}
+    row: dict[str, Any] = {"peer": best["peer"].solver.name, "bar": bar}
+    for side, trial in best.items():
+        row |= {f"{side}_setting": trial.setting, f"{side}_quality": trial.quality}
+    if missed := [side for side, trial in best.items() if not trial.quality >= bar]:
+        return row | {"note": f"no ratio: below the bar ({', '.join(missed)})"}
+    if any(t.is_one_iteration and t.quality >= bar for trials in tried.values() for t in trials):
+        return row | {"note": "no ratio: one iteration reaches the bar"}
     # Taking turns spreads any change of the machine's speed over both.
-    ours_s, peer_s = np.min([(cpu_seconds(ours), cpu_seconds(peers[name])) for _ in range(ROUNDS)], axis=0)
-    return {
-        "case": case,
-        "peer": name,
-        "ours_s": ours_s,
-        "peer_s": peer_s,
-        "ours_quality": ours_quality,
-        "peer_quality": qualities[name],
-    }
+    rounds: list[list[float]] = []
+    while len(rounds) < ROUNDS and np.sum(rounds) < 2:
+        rounds.append([cpu_seconds(trial.run) for trial in best.values()])
+    return row | dict(zip(("ours_s", "peer_s"), np.min(rounds, axis=0), strict=True))
 
 
 def compare_in_batches(
-    case: str, batches: list, ours: Callable, peers: dict[str, Callable], decode: Callable, truth: np.ndarray
+    batches: Sequence[Sequence[Any]],
+    ours: Solver,
+    peers: Sequence[Solver],
+    quality: Callable[[list], float],
+    bar: float = GOOD_QUALITY,
 ) -> dict:
-    """`compare` for solvers of one batch. Times are per batch; quality is the share of `truth` recovered."""
+    """`compare` for solvers of one batch. `quality` gets the list of answers, and times are per batch."""
 
-    def on_all(solve: Callable) -> Callable[[], list]:
-        return lambda: [solve(*batch) for batch in batches]
+    def on_all(solver: Solver) -> Solver:
+        return replace(solver, solve=lambda **setting: [solver.solve(*batch, **setting) for batch in batches])
 
-    def recovered(answers: list) -> float:
-        return float((np.concatenate([decode(answer) for answer in answers]) == truth).mean())
-
-    row = compare(case, on_all(ours), {name: on_all(peer) for name, peer in peers.items()}, recovered)
-    return row | {column: row[column] / len(batches) for column in ("ours_s", "peer_s")}
+    row = compare(on_all(ours), [on_all(peer) for peer in peers], quality, bar)
+    return row | {column: row[column] / len(batches) for column in ("ours_s", "peer_s") if column in row}
 
 
-def delaunay_edges(points: np.ndarray) -> np.ndarray:
-    starts, neighbours = Delaunay(points).vertex_neighbor_vertices
-    return np.c_[np.repeat(np.arange(len(points)), np.diff(starts)), neighbours]
-
-
-def planted_matchings(rng: np.random.Generator, problems: int, nodes: int) -> np.ndarray:
-    return rng.permuted(np.tile(np.arange(nodes), (problems, 1)), axis=1)
-
-
-def noisy_copy(rng: np.random.Generator, values: np.ndarray, truth: np.ndarray, noise: float) -> np.ndarray:
-    """`values` (B,n,d) with row i moved to row truth[i], plus Gaussian noise."""
-    moved = np.take_along_axis(values, truth.argsort(1)[:, :, None], axis=1)
-    return moved + rng.normal(0, noise, values.shape)
+def not_run(reason: str) -> dict:
+    return {"note": f"not run: {reason}"}

@@ -1,7 +1,6 @@
 """The quadratic assignment solver that BBGM trains with, against pygmtools' IPFP and its affinity matrix."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
@@ -10,14 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.harness import (
-    FEWEST_PROBLEMS,
-    SIZES,
-    compare_in_batches,
-    delaunay_edges,
-    noisy_copy,
-    planted_matchings,
-)
+from benchmarks.harness import FEWEST_PROBLEMS, SIZES, Solver, compare_in_batches, not_run
+from benchmarks.planted import delaunay_edges, noisy_copy, planted_matchings, recovered
 from otgm.transport import cosine_cost, solve_qap
 
 WIDTH, NODE_NOISE, EDGE_NOISE, POINT_NOISE = 16, 1.5, 1.0, 0.04
@@ -64,14 +57,13 @@ def ipfp(node_costs: Tensor, edge_costs: Tensor, source: Tensor, target: Tensor,
 
 
 def case(batch: int, nodes: int) -> dict:
+    if find_spec("pygmtools") is None:
+        return not_run("install pygmtools (the `bench` extra)")
     arguments, truth = planted(max(batch, FEWEST_PROBLEMS), nodes)
     batches = list(zip(*(argument.split(batch) for argument in arguments), strict=True))
-    peers: dict[str, Callable] = {f"pygmtools IPFP, max_iter={n}": partial(ipfp, steps=n) for n in (1, 2, 5)}
-    return compare_in_batches(f"qap-{batch}x{nodes}", batches, solve_qap, peers, np.asarray, truth)
+    peer = Solver("pygmtools IPFP", ipfp, {"steps": (1, 2, 5)})
+    return compare_in_batches(batches, Solver("ours", solve_qap), [peer], partial(recovered, truth))
 
 
-def cases() -> Iterator[dict]:
-    if find_spec("pygmtools") is None:
-        print("The qap cases were not run: install pygmtools (the `bench` extra).", file=sys.stderr)
-        return iter(())
-    return (case(*size) for size in SIZES)
+def cases() -> dict[str, Callable[[], dict]]:
+    return {f"qap-{batch}x{nodes}": partial(case, batch, nodes) for batch, nodes in SIZES}

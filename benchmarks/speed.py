@@ -10,35 +10,48 @@ from threadpoolctl import threadpool_limits
 
 from otgm.store.files import write_text
 
+# Each is a module whose `cases()` maps a case's name to a function that measures its row.
 FAMILIES = ["spline", "fgw", "qap", "srgw"]
-COLUMNS = ["case", "peer", "ours_s", "peer_s", "speedup", "ours_quality", "peer_quality"]
+COLUMNS = [
+    *("case", "peer", "ours_s", "peer_s", "speedup", "bar", "ours_quality", "peer_quality"),
+    *("ours_setting", "peer_setting", "note"),
+]
 OUT = Path(__file__).parents[1] / "results" / "benchmarks" / "speed.csv"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("prefixes", nargs="*", help="report only the cases that start with one of these")
+    parser.add_argument("prefixes", nargs="*", help="run only the cases that start with one of these")
     parser.add_argument("--out", type=Path, default=OUT, help="rows of other cases in this file are kept")
     arguments = parser.parse_args()
     prefixes = tuple(arguments.prefixes or FAMILIES)
     families = [f for f in FAMILIES if any(f.startswith(p) or p.startswith(f) for p in prefixes)]
-    modules = [import_module(f"benchmarks.{family}") for family in families]
+    cases = {
+        name: measure
+        for family in families
+        for name, measure in import_module(f"benchmarks.{family}").cases().items()
+        if name.startswith(prefixes)
+    }
+    if not cases:
+        parser.error(f"there is no such case; cases start with {', '.join(FAMILIES)}")
 
     rows = []
     torch.set_num_threads(1)
     with threadpool_limits(1):  # after the imports, since it reaches only the libraries already loaded
-        for row in (row for module in modules for row in module.cases()):
-            if row["case"].startswith(prefixes):
-                rows.append(row | {"speedup": row["peer_s"] / row["ours_s"]})
-                print(f"{row['case']}: {rows[-1]['speedup']:.1f} times as fast as {row['peer']}", flush=True)
-    if not rows:
-        parser.error(f"no case was run; cases start with {', '.join(FAMILIES)}")
+        for name, measure in cases.items():
+            row = {"case": name} | measure()
+            if "ours_s" in row:
+                row["speedup"] = row["peer_s"] / row["ours_s"]
+                print(f"{name}: {row['speedup']:.1f} times as fast as {row['peer']}", flush=True)
+            else:
+                print(f"{name}: {row['note']}", flush=True)
+            rows.append(row)
 
-    table = pd.DataFrame(rows)[COLUMNS]
+    table = pd.DataFrame(rows, columns=COLUMNS)
     print(table.to_markdown(index=False, floatfmt=".4g"))
     if arguments.prefixes and arguments.out.exists():
         earlier = pd.read_csv(arguments.out)
-        table = pd.concat([earlier[~earlier["case"].isin(table["case"])], table])
+        table = pd.concat([earlier[~earlier["case"].isin(table["case"])], table])[COLUMNS]
     write_text(arguments.out, table.to_csv(index=False, float_format="%.6g"))
 
 

@@ -1,13 +1,14 @@
 """The spline layer, forward and backward, against all 25 kernels on every node in plain torch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.harness import compare, delaunay_edges
+from benchmarks.harness import Solver, compare
+from benchmarks.planted import delaunay_edges
 from otgm.nn.spline import GRID, SplineBasis, SplineConv
 
 WIDTH, GRAPHS, NODES = 1024, 16, 10
@@ -32,7 +33,7 @@ def ours(layer: SplineConv, x: Tensor, edges: Tensor, pseudo: Tensor) -> Tensor:
     return layer(x, SplineBasis(edges, pseudo, len(x)))
 
 
-def cases() -> Iterator[dict]:
+def case() -> dict:
     torch.manual_seed(0)
     points = np.random.default_rng(0).uniform(0, SPREAD, (GRAPHS, NODES, 2))
     edges = torch.tensor(np.vstack([delaunay_edges(graph) + NODES * g for g, graph in enumerate(points)]).T)
@@ -51,4 +52,9 @@ def cases() -> Iterator[dict]:
     def agreement(results: list[Tensor]) -> float:
         return round(1 - float((results[0] - exact).norm() / exact.norm()), 5)
 
-    yield compare("spline", partial(step, ours), {"torch, all 25 kernels": partial(step, dense)}, agreement)
+    peer = Solver("torch, all 25 kernels", partial(step, dense))
+    return compare(Solver("ours", partial(step, ours)), [peer], agreement)
+
+
+def cases() -> dict[str, Callable[[], dict]]:
+    return {"spline": case}

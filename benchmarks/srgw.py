@@ -5,7 +5,8 @@ explains, 1 − objective / hᵀC²h, so higher is better.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import ot
@@ -18,7 +19,9 @@ from otgm.gwdr.affinities import principal_components
 POINTS, CLUSTERS, TOLERANCE = 10_000, 10, 1e-9
 
 
-def case(name: str, features: np.ndarray, factored: bool) -> dict:
+def case(factored: bool) -> dict:
+    images, _ = augmented_digits(POINTS)
+    features = principal_components(images, "euclidean") if factored else images - images.mean(axis=0)
     features = np.sqrt(2) * features  # the poster's kernel
     dense, target = features @ features.T, np.eye(CLUSTERS)
     start = np.random.default_rng(0).dirichlet(np.ones(CLUSTERS), POINTS) / POINTS
@@ -36,7 +39,6 @@ def case(name: str, features: np.ndarray, factored: bool) -> dict:
     )
     peer_s = time.process_time() - began
     return {
-        "case": name,
         "peer": "POT semirelaxed_gromov_wasserstein",
         "ours_s": cpu_seconds(ours),
         "peer_s": peer_s,
@@ -45,7 +47,5 @@ def case(name: str, features: np.ndarray, factored: bool) -> dict:
     }
 
 
-def cases() -> Iterator[dict]:
-    images, _ = augmented_digits(POINTS)
-    yield case("srgw-dense", images - images.mean(axis=0), factored=False)
-    yield case("srgw-factor", principal_components(images, "euclidean"), factored=True)
+def cases() -> dict[str, Callable[[], dict]]:
+    return {"srgw-dense": partial(case, factored=False), "srgw-factor": partial(case, factored=True)}
