@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from otgm.host import on_host, to_device
+from otgm.ragged import Ragged
 
 
 @dataclass(frozen=True)
@@ -22,16 +26,6 @@ class FeatureMaps:
 Images = FeatureMaps | Tensor
 
 
-def _pad(values: Tensor, mask: Tensor, fill: float = 0) -> Tensor:
-    padded = values.new_full((*mask.shape, *values.shape[1:]), fill)
-    padded[mask] = values
-    return padded
-
-
-def _leading_mask(counts: Tensor) -> Tensor:
-    return torch.arange(int(counts.max()), device=counts.device) < counts[:, None]
-
-
 @dataclass(frozen=True)
 class Graphs:
     """B keypoint graphs with N nodes and E directed edges in all, stored one graph after another."""
@@ -42,36 +36,46 @@ class Graphs:
     images: Images
 
     @cached_property
+    def _nodes(self) -> Ragged:
+        return Ragged(on_host(self.sizes), self.sizes.device)
+
+    @cached_property
+    def _edges(self) -> Ragged:
+        owners = on_host(self.owner)[on_host(self.edges)[0]]
+        return Ragged(np.bincount(owners, minlength=len(self.sizes)), self.sizes.device)
+
+    @cached_property
     def mask(self) -> Tensor:
         """(B, n): which places of a padded array hold a node."""
-        return _leading_mask(self.sizes)
+        return self._nodes.mask
 
     @cached_property
     def owner(self) -> Tensor:
         """(N,): each node's graph."""
-        return torch.repeat_interleave(self.sizes)
+        return self._nodes.owner
 
     @cached_property
     def position(self) -> Tensor:
         """(N,): each node's number within its graph."""
-        return self.mask.nonzero()[:, 1]
+        return self._nodes.position
 
     @cached_property
     def edge_mask(self) -> Tensor:
-        return _leading_mask(torch.bincount(self.owner[self.edges[0]], minlength=len(self.sizes)))
+        """(B, e): which places of a padded array hold an edge."""
+        return self._edges.mask
 
     @cached_property
     def edge_lists(self) -> Tensor:
         """(B, e, 2): each graph's edges as positions within it, padded with -1."""
-        return _pad(self.position[self.edges.T], self.edge_mask, -1)
+        return self._edges.padded(self.position[self.edges.T], -1)
 
     def padded(self, values: Tensor) -> Tensor:
         """(N, ...) node values as (B, n, ...), padded with zeros."""
-        return _pad(values, self.mask)
+        return self._nodes.padded(values)
 
     def padded_edges(self, values: Tensor) -> Tensor:
         """(E, ...) edge values as (B, e, ...), padded with zeros."""
-        return _pad(values, self.edge_mask)
+        return self._edges.padded(values)
 
 
 @dataclass(frozen=True)
@@ -93,9 +97,21 @@ class Targets:
 
     def matrix(self, batch: PairBatch) -> Tensor:
         """(B, n, m): the annotated matching as zeros and ones."""
-        columns = nn.functional.one_hot(batch.target.position[self.partner], batch.target.mask.shape[1])
-        columns = columns * (self.partner >= 0)[:, None]
-        return batch.source.padded(columns.to(batch.source.points.dtype))
+        column = batch.target.position[self.partner].where(self.partner >= 0, -1)
+        rows = column[:, None] == torch.arange(batch.target.mask.shape[1], device=column.device)
+        return batch.source.padded(rows.to(batch.source.points.dtype))
+
+    def matches(self) -> tuple[Tensor, Tensor]:
+        """The source nodes that have a partner, in order, and those partners."""
+        partner, device = on_host(self.partner), self.partner.device
+        matched = np.flatnonzero(partner >= 0)
+        return to_device(matched, device), to_device(partner[matched], device)
+
+    def singles(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
+        """The source nodes and the target nodes without a partner, each in order."""
+        partner, device = on_host(self.partner), self.partner.device
+        claims = np.bincount(partner[partner >= 0], minlength=len(batch.target.points))
+        return to_device(np.flatnonzero(partner < 0), device), to_device(np.flatnonzero(claims == 0), device)
 
 
 @dataclass(frozen=True)

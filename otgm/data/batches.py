@@ -9,6 +9,7 @@ import torch
 
 from otgm.api import Annotations, FeatureMaps, Graphs, Images, PairBatch, Targets
 from otgm.data.prepared import FrozenPairs, TrainingSet
+from otgm.host import to_device
 from otgm.nn.backbones import standardise
 from otgm.nn.graphs import build_graphs
 
@@ -106,7 +107,7 @@ class TrainingBatches:
             for objects, ids in zip(pairs.T, (source_ids, target_ids), strict=True)
         ]
         partner, source_rows, target_rows = (
-            torch.as_tensor(np.concatenate(parts), device=self.store.device)
+            to_device(np.concatenate(parts), self.store.device)
             for parts in (partners, source_ids, target_ids)
         )
         return PairBatch(*sides), Targets(partner, source_rows, target_rows, progress)

@@ -1,6 +1,7 @@
 """Keypoints to graphs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from scipy.spatial import Delaunay, QhullError
 
 from otgm.api import Graphs, Images
+from otgm.host import on_host, to_device
 
 
 def triangulate(points: np.ndarray) -> np.ndarray:
@@ -35,22 +37,23 @@ def _adjacency(sorted_points: bytes) -> np.ndarray:
     return adjacent
 
 
+def _edges(points: Sequence[np.ndarray]) -> np.ndarray:
+    """(2, E), numbered through all the graphs. Each is triangulated on its own."""
+    starts = np.cumsum([0, *map(len, points[:-1])])
+    return np.hstack([triangulate(graph) + start for graph, start in zip(points, starts, strict=True)])
+
+
 def build_graphs(points: Sequence[np.ndarray], images: Images, device: torch.device | str = "cpu") -> Graphs:
-    """A batch from each image's (n, 2) keypoints. Every graph is triangulated on its own."""
-    sizes = [len(graph) for graph in points]
-    starts = np.cumsum([0, *sizes[:-1]])
-    edges = [triangulate(graph) + start for graph, start in zip(points, starts, strict=True)]
+    """A batch from each image's (n, 2) keypoints."""
     return Graphs(
-        points=torch.as_tensor(np.concatenate(points), dtype=torch.float32, device=device),
-        sizes=torch.tensor(sizes, device=device),
-        edges=torch.as_tensor(np.concatenate(edges, axis=1), device=device),
+        points=to_device(np.concatenate(points).astype(np.float32), device),
+        sizes=to_device(np.array([len(graph) for graph in points]), device),
+        edges=to_device(_edges(points), device),
         images=images,
     )
 
 
 def move_points(graphs: Graphs, points: torch.Tensor) -> Graphs:
     """The same images with other (N, 2) points, triangulated anew. Gradients still reach `points`."""
-    parts = [part.numpy() for part in points.detach().cpu().split(graphs.sizes.tolist())]
-    return Graphs(
-        points, graphs.sizes, build_graphs(parts, graphs.images, points.device).edges, graphs.images
-    )
+    parts = np.split(on_host(points), on_host(graphs.sizes).cumsum()[:-1])
+    return replace(graphs, points=points, edges=to_device(_edges(parts), points.device))
