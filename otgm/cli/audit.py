@@ -12,8 +12,8 @@ from otgm.cli.in_process import prepared_folders
 from otgm.config.loading import selected
 from otgm.config.schema import Config
 from otgm.data.batches import ImageStore, cached_maps
+from otgm.data.cropping import from_frame
 from otgm.data.duplicates import repeated_pictures
-from otgm.data.images import from_frame
 from otgm.data.prepared import BOX_COLUMNS
 from otgm.errors import OtgmError
 from otgm.methods.trust import judge

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     from otgm.cli.in_process import prepared_folders
-    from otgm.data.exchange import export_pairs
+    from otgm.data.export import export_pairs
 
     export_pairs(prepared_folders(one_dataset(arguments), for_audit=False)["prepare"], arguments.folder)
     print(f"Wrote the frozen pairs and the training data to {arguments.folder}.")

@@ -1,1 +1,1 @@
-"""Data sets: where they come from, how they are read, and their frozen pairs."""
+"""From annotated objects to crops, frozen pairs, noise and batches."""

@@ -1,15 +1,12 @@
 """What a loader returns: annotated objects in their pictures' own coordinates."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from PIL import Image
 
-from otgm.data.images import Box, open_rgb
-from otgm.errors import OtgmError
+from otgm.data.cropping import Box
 
 
 @dataclass(frozen=True)
@@ -68,23 +65,3 @@ class Collection:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     nameless: bool = False  # the name of its only class seeds nothing, since some formats cannot hold one
-
-
-def pictures_in(folder: Path) -> Callable[[str], Image.Image]:
-    """The published sets were annotated on the stored pixels, whatever their EXIF orientation."""
-    return lambda image: open_rgb(folder / image, upright=False)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn any failure to parse an annotation file into one message that names it."""
-    try:
-        yield
-    except OtgmError:
-        raise
-    except FileNotFoundError:
-        raise OtgmError(f"{path} is missing. Restore it from the data set's archive.") from None
-    except Exception as error:  # each parser has exceptions of its own
-        raise OtgmError(
-            f"{path} is damaged ({type(error).__name__}: {error}). Restore it from the data set's archive."
-        ) from None

@@ -11,14 +11,16 @@ from PIL import Image
 from tqdm import tqdm
 
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
+from otgm.data.cropping import clipped, crop_to_frame, to_frame
 from otgm.data.degenerate import degenerate_graphs
-from otgm.data.images import clipped, crop_to_frame, to_frame
 from otgm.data.packing import Shuffled, training_set
-from otgm.data.pairs import choose_pairs, validation_objects
+from otgm.data.pairs import choose_pairs
 from otgm.data.prepared import BOX_COLUMNS, DIFFICULTIES, write_csv
+from otgm.data.splits import validation_objects
+from otgm.data.stored_rows import append_rows
 from otgm.data.whole import Whole, hold_out, is_outlier, thinned
 from otgm.errors import OtgmError
-from otgm.nn.frame import FRAME, MAX_KEYPOINTS
+from otgm.nn.frame import MAX_KEYPOINTS
 from otgm.store.files import FORMAT_VERSION, replacing, write_json
 
 GROUP_NAMES = ("all", *DIFFICULTIES)
@@ -169,13 +171,10 @@ def _framed(collection: Collection) -> Iterator[tuple[Annotated, Image.Image]]:
 def _write_crops(collection: Collection, path: Path) -> tuple[list[Annotated], list[str]]:
     """Store each object's crop. Return the framed objects, and a note if any crop shows nothing."""
     framed, blank = [], []
-    shape = (len(collection.objects), FRAME, FRAME, 3)
-    # Appended, not mapped: memory stays flat, and a full disk is an error, not SIGBUS.
-    with replacing(path) as partial, partial.open("wb") as stream:
-        np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        for item, image in _framed(collection):
+    with replacing(path) as partial:
+        for row, (item, image) in enumerate(_framed(collection)):
             crop, _ = crop_to_frame(image, item.box, np.empty(0))
-            stream.write(crop.tobytes())
+            append_rows(partial, crop[None], row, len(collection.objects))
             framed.append(item)
             if all(np.ptp(crop[..., colour]) < LEAST_CONTRAST for colour in range(3)):
                 blank.append(item.name)

@@ -9,12 +9,11 @@ from typing import Self
 import numpy as np
 
 from otgm.data.collection import Annotated, Pair
-from otgm.data.pairs import deformation, seeded, terciles
-from otgm.data.prepared import DIFFICULTIES, FrozenPairs, TrainingSet
+from otgm.data.deformations import LEAST_FOR_SHAPE, deformation, difficulty_levels
+from otgm.data.pairs import seeded
+from otgm.data.prepared import FrozenPairs, TrainingSet
 from otgm.data.whole import is_outlier
 from otgm.store.files import replacing
-
-LEAST_FOR_SHAPE = 3  # a similarity transform fits any two points
 
 
 def _offsets(sizes: Iterable[int]) -> np.ndarray:
@@ -84,7 +83,7 @@ class Shuffled:
             target_offsets=_offsets(map(len, targets)),
         )
         return cls(
-            frozen, np.concatenate(truth), _difficulty(np.array(deformations)), digest.hexdigest()[:16]
+            frozen, np.concatenate(truth), difficulty_levels(np.array(deformations)), digest.hexdigest()[:16]
         )
 
     def save(self, pairs: Path, truth: Path) -> None:
@@ -92,11 +91,3 @@ class Shuffled:
             self.pairs.save(path)
         with replacing(truth) as path:
             np.save(path, self.truth)
-
-
-def _difficulty(deformations: np.ndarray) -> np.ndarray:
-    """Terciles. A pair that shares too few keypoints to have a deformation is hard."""
-    levels = np.full(len(deformations), DIFFICULTIES.index("hard"))
-    if (known := ~np.isnan(deformations)).any():
-        levels[known] = terciles(deformations[known].tolist())
-    return levels

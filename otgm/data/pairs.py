@@ -2,15 +2,12 @@
 
 import zlib
 from collections import Counter, defaultdict
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
-from otgm.errors import OtgmError
 
-FOLDS = 4
 MAX_TRAINING_PAIRS = 20_000  # per class, where the set lists none
 BLOCK = 3_000  # a larger class is paired within random blocks of at most this many objects
 
@@ -25,39 +22,6 @@ def by_category(objects: list[Annotated], split: str) -> dict[str, list[Annotate
         if item.split == split:
             members[item.category].append(item)
     return dict(sorted(members.items()))
-
-
-def validation_objects(objects: list[Annotated], fold: int) -> list[Annotated]:
-    """The training objects, of which one quarter of each class, split by image, now plays the test part."""
-    if fold not in range(FOLDS):
-        raise OtgmError(f"validation_fold is {fold}, but must lie between 0 and {FOLDS - 1}.")
-    classes = by_category(objects, "train")
-    folds: dict[str, int] = {}
-    for members in classes.values():
-        # An image that shows several classes keeps the fold that the first gave it.
-        scenes = sorted({item.group for item in members} - folds.keys())
-        folds.update({scene: FOLDS * rank // len(scenes) for rank, scene in enumerate(scenes)})
-    return [
-        replace(item, split="test" if folds[item.group] == fold else "train")
-        for members in classes.values()
-        for item in members
-    ]
-
-
-def set_aside(classes: dict[str, list[Annotated]], share: float, purpose: str) -> set[str]:
-    """A random share of each class's images or scenes, and two where one would give no pair."""
-    random = seeded(purpose)
-    chosen: set[str] = set()
-    decided: set[str] = set()  # an image that shows several classes is decided by the first
-    for members in classes.values():
-        own = {item.group for item in members}
-        wanted = max(round(share * len(own)), 1 if len(members) >= 2 * len(own) else 2)
-        free = sorted(own - decided)
-        chosen |= {
-            free[index] for index in random.permutation(len(free))[: max(0, wanted - len(own & chosen))]
-        }
-        decided |= own
-    return chosen
 
 
 def choose_pairs(collection: Collection, split: str, protocol: Protocol) -> tuple[list[Pair], Counter[str]]:
@@ -123,17 +87,3 @@ def _all_pairs(
         candidates += len(block) * (len(block) - 1) // 2
     usable = np.concatenate(found)
     return usable, candidates - len(usable)
-
-
-def deformation(source: np.ndarray, target: np.ndarray) -> float:
-    """min ‖a·s + b − t‖ / ‖t − mean t‖ over complex a and b, for corresponding (n, 2) points s and t."""
-    s, t = (points @ np.array([1, 1j]) for points in (source, target))
-    s, t = s - s.mean(), t - t.mean()
-    spread = np.linalg.norm(s) * np.linalg.norm(t)
-    return float(np.sqrt(max(0.0, 1 - (abs(np.vdot(s, t)) / spread) ** 2))) if spread else 1.0
-
-
-def terciles(values: list[float]) -> np.ndarray:
-    """0, 1 or 2 for each value. Equal values share a group, and rounding keeps machines in agreement."""
-    rounded = np.round(values, 6)
-    return np.searchsorted(np.quantile(rounded, [1 / 3, 2 / 3]), rounded)

@@ -79,13 +79,6 @@ def body(rows: Iterable[Row], header: list[str] | None, width: int, path: Path) 
         yield held
 
 
-def refuse_totals(values: np.ndarray, path: Path) -> None:
-    """Catch a last row of totals that no word gives away."""
-    several = np.count_nonzero(values[:-1], axis=0).max() > 2 and values[-1].any()
-    if several and np.allclose(values[-1], values[:-1].sum(axis=0), atol=0):
-        raise OtgmError(f"{path}: the last row is the sum of the others. Remove it, or move it up.")
-
-
 def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str) -> np.ndarray:
     """Finite floats from (line, text) cells that share a decimal mark. It must be clear what 1,234 means."""
     numbers, marks = array("d"), set()

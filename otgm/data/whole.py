@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from otgm.data.collection import Annotated, Collection, Pair, Protocol
-from otgm.data.pairs import by_category, choose_pairs, seeded, set_aside
+from otgm.data.pairs import by_category, choose_pairs, seeded
+from otgm.data.splits import set_aside
 from otgm.errors import OtgmError
 from otgm.nn.frame import FRAME
 

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from otgm.data.collection import Annotated, Collection, pictures_in, reading
-from otgm.data.images import near_box
+from otgm.data.collection import Annotated, Collection
+from otgm.data.cropping import near_box
+from otgm.datasets.published_files import pictures_in, reading
 from otgm.datasets.raw import Raw
 from otgm.datasets.sources import Source
 from otgm.store.files import read_json

@@ -16,6 +16,7 @@ SOURCE = Source(
         Remote(
             "coil-20-proc.zip",
             ("https://www.cs.columbia.edu/CAVE/databases/SLAM_coil-20_coil-100/coil-20/",),
+            "sha256:517c5594820eb40066ba0ff6842e7f09392bf7fde849bf9cb9c28445b0f29e88",
         ),
     ),
     {"obj*.png": 1_440},

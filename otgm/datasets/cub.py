@@ -5,17 +5,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from otgm.data.collection import Annotated, Collection, pictures_in, reading
-from otgm.data.images import Box
+from otgm.data.collection import Annotated, Collection
+from otgm.data.cropping import Box
+from otgm.datasets.published_files import pictures_in, reading
 from otgm.datasets.raw import Raw
-from otgm.datasets.sources import Remote, Source
+from otgm.datasets.sources import PYGMTOOLS, Remote, Source
 
 SOURCE = Source(
     "CUB_200_2011",
     (
         Remote(
             "CUB_200_2011.tgz",
-            ("https://data.caltech.edu/records/65de6-vp158/files/",),
+            ("https://data.caltech.edu/records/65de6-vp158/files/", PYGMTOOLS),
             "md5:97eceeb196236b17998738112f37df78",
         ),
     ),

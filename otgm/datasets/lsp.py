@@ -2,7 +2,8 @@
 
 from scipy.io import loadmat
 
-from otgm.data.collection import Annotated, Collection, pictures_in, reading
+from otgm.data.collection import Annotated, Collection
+from otgm.datasets.published_files import pictures_in, reading
 from otgm.datasets.raw import Raw
 from otgm.datasets.sources import Remote, Source
 from otgm.errors import OtgmError

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from otgm.data.collection import Annotated
-from otgm.data.images import Box, near_box
+from otgm.data.cropping import Box, near_box
 from otgm.datasets.formats.label_file import AROUND_POINTS, LabelFile
 from otgm.errors import OtgmError
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from otgm.data.collection import THINKMATCH, Annotated, Collection, Pair, Protocol, pictures_in, reading
+from otgm.data.collection import THINKMATCH, Annotated, Collection, Pair, Protocol
 from otgm.data.prepared import DIFFICULTIES
+from otgm.datasets.published_files import pictures_in, reading
 from otgm.datasets.raw import Raw
 from otgm.datasets.sources import PYGMTOOLS, Remote, Source
 from otgm.errors import OtgmError

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from otgm.data.collection import Annotated, Collection
 from otgm.data.images import open_rgb, sizes_of
-from otgm.data.pairs import by_category, set_aside
+from otgm.data.pairs import by_category
+from otgm.data.splits import set_aside
 from otgm.datasets.formats import coco, deeplabcut, keypoint_rows
 from otgm.datasets.formats.label_file import LabelFile
 from otgm.datasets.plausibility import Sizes, plausible

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import numpy as np
 from tqdm import tqdm
 
-from otgm.data.collection import BBGM, Annotated, Collection, Protocol, pictures_in, reading
+from otgm.data.collection import BBGM, Annotated, Collection, Protocol
+from otgm.datasets.published_files import pictures_in, reading
 from otgm.datasets.raw import Raw
 from otgm.datasets.sources import PYGMTOOLS, Remote, Source
 
@@ -24,7 +25,11 @@ SOURCE = Source(
     (
         Remote(
             "VOCtrainval_25-May-2011.tar",
-            ("http://host.robots.ox.ac.uk/pascal/VOC/voc2011/", PYGMTOOLS),
+            (
+                "https://thor.robots.ox.ac.uk/pascal/VOC/voc2011/",
+                "http://host.robots.ox.ac.uk/pascal/VOC/voc2011/",  # its former address
+                PYGMTOOLS,
+            ),
             "md5:6c3384ef61512963050cb5d687e5bf1e",
         ),
         Remote(

@@ -15,7 +15,8 @@ from PIL import Image
 from scipy import ndimage
 
 from otgm.data.collection import Annotated, Collection, Pair
-from otgm.data.images import crop_to_frame, open_rgb
+from otgm.data.cropping import crop_to_frame
+from otgm.data.images import open_rgb
 from otgm.data.prepared import DIFFICULTIES
 from otgm.datasets.raw import Raw
 from otgm.nn.frame import FRAME

@@ -4,7 +4,8 @@ from collections import Counter
 
 from scipy.io import loadmat
 
-from otgm.data.collection import THINKMATCH, Annotated, Collection, pictures_in, reading
+from otgm.data.collection import THINKMATCH, Annotated, Collection
+from otgm.datasets.published_files import pictures_in, reading
 from otgm.datasets.raw import Raw
 from otgm.datasets.sources import PYGMTOOLS, Remote, Source
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from otgm.data.exchange import read_matchings
+from otgm.data.outside_matchings import read_matchings
 from otgm.store.specs import ExternalSpec, Facts
 from otgm.store.steps import Work
 

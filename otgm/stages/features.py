@@ -1,13 +1,10 @@
 """Run a frozen backbone once over every crop. Whole maps are kept, since noise and attacks move keypoints."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
-from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 from tqdm import tqdm
 
-from otgm.data.row_hashes import rows_hash
+from otgm.data.stored_rows import append_rows, rows_hash
 from otgm.nn.backbones import load_backbone, standardise
 from otgm.nn.device import choose_device
 from otgm.store.files import read_json, value_hash
@@ -34,16 +31,3 @@ def run(work: Work[FeaturesSpec]) -> Facts:
     trained = read_json(work.inputs["crops"] / "summary.json")["objects"]["train"]
     hashes = [rows_hash(np.load(path, mmap_mode="r")[:trained]) for path in sorted(work.folder.glob("*.npy"))]
     return Facts(device=str(device), parts={"training": value_hash(hashes)})
-
-
-def append_rows(path: Path, rows: np.ndarray, start: int, total: int) -> None:
-    # Plain writes, since a memory map answers a full disk with SIGBUS.
-    with path.open("ab" if start else "wb") as stream:
-        if not start:
-            header = {
-                "descr": dtype_to_descr(rows.dtype),
-                "fortran_order": False,
-                "shape": (total, *rows.shape[1:]),
-            }
-            write_array_header_1_0(stream, header)
-        stream.write(rows.tobytes())

@@ -13,7 +13,8 @@ from torch.nn import functional
 
 from otgm.api import Graphs, Matcher, PairBatch
 from otgm.config.names import BACKBONE_TITLES, METHOD_SOURCES, known
-from otgm.data.images import Picture, crop_to_frame, open_rgb
+from otgm.data.cropping import crop_to_frame
+from otgm.data.images import Picture, open_rgb
 from otgm.datasets.plausibility import convention
 from otgm.errors import OtgmError
 from otgm.methods.plugin import options_of_format_1

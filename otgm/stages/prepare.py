@@ -7,7 +7,7 @@ import numpy as np
 
 from otgm.data.collection import PROTOCOLS
 from otgm.data.freeze import freeze, freeze_objects
-from otgm.data.row_hashes import rows_hash
+from otgm.data.stored_rows import rows_hash
 from otgm.data.whole import Whole
 from otgm.datasets.raw import Raw
 from otgm.errors import OtgmError

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from otgm.data.row_hashes import rows_hash
-from otgm.stages.features import CROPS_AT_ONCE, append_rows
+from otgm.data.stored_rows import append_rows, rows_hash
 from otgm.store.specs import Facts, RefoldSpec
 from otgm.store.steps import Work
 
@@ -16,6 +15,6 @@ def run(work: Work[RefoldSpec]) -> Facts:
     rows = [row_of[rows_hash(crop)] for crop in wanted]
     for path in work.inputs["known_features"].glob("*.npy"):
         maps = np.load(path, mmap_mode="r")
-        for start in range(0, len(rows), CROPS_AT_ONCE):
-            append_rows(work.folder / path.name, maps[rows[start : start + CROPS_AT_ONCE]], start, len(rows))
+        for place, row in enumerate(rows):
+            append_rows(work.folder / path.name, maps[row : row + 1], place, len(rows))
     return Facts()

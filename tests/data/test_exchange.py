@@ -5,7 +5,7 @@ from data_steps import prepare, run_stage
 from made_up import make_table
 from PIL import Image
 
-from otgm.data.exchange import export_pairs
+from otgm.data.export import export_pairs
 from otgm.errors import OtgmError
 
 

@@ -9,9 +9,9 @@ from data_steps import prepare, run_stage
 from PIL import Image, ImageColor
 from scipy.io import savemat
 
-from otgm.data import pairs
+from otgm.data import deformations, pairs
 from otgm.data.collection import THINKMATCH, Annotated, Collection
-from otgm.data.images import crop_to_frame
+from otgm.data.cropping import crop_to_frame
 from otgm.data.prepared import FrozenPairs, TrainingSet
 from otgm.datasets import animal_pose
 from otgm.datasets.download import obtain
@@ -226,10 +226,12 @@ def test_deformation_is_the_residual_of_the_best_similarity():
     x, y = source.T
     design = np.r_[np.c_[x, -y, np.ones(8), np.zeros(8)], np.c_[y, x, np.zeros(8), np.ones(8)]]
     residual = np.linalg.lstsq(design, target.T.ravel())[1][0]
-    assert pairs.deformation(source, target) == pytest.approx(np.sqrt(residual / (8 * target.var(0).sum())))
-    assert pairs.deformation(source, source @ [[0, 2], [-2, 0]] + 5) == pytest.approx(0, abs=1e-6)
-    assert pairs.deformation(source, source * [1, -1]) > 0.5
-    assert pairs.terciles([0.9, 0.1, 0.5, 0.2, 0.8, 0.4]).tolist() == [2, 0, 1, 0, 2, 1]
+    assert deformations.deformation(source, target) == pytest.approx(
+        np.sqrt(residual / (8 * target.var(0).sum()))
+    )
+    assert deformations.deformation(source, source @ [[0, 2], [-2, 0]] + 5) == pytest.approx(0, abs=1e-6)
+    assert deformations.deformation(source, source * [1, -1]) > 0.5
+    assert deformations.terciles([0.9, 0.1, 0.5, 0.2, 0.8, 0.4]).tolist() == [2, 0, 1, 0, 2, 1]
 
 
 def test_a_box_past_the_image_is_clipped():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from data_steps import prepare
 
-from otgm.data.pairs import deformation
+from otgm.data.deformations import deformation
 from otgm.data.prepared import FrozenPairs, TrainingSet
 from otgm.datasets import warps
 from otgm.nn.frame import FRAME

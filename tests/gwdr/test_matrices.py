@@ -52,6 +52,27 @@ def test_a_csv_as_people_save_it(tmp_path, text, labels):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "1\n3\n5\n\n",
+        "PC1\n1\n3\n5\n",
+        "Sizes of 2024\n\nsize\n1\n3\n5\n\nTotal\n",
+        "# 3 points\n1\n# 2 more\n3\n5\n",
+        "size\r\r\n1\r\r\n3\r\r\n5\r\r\n",
+        "id,size\na,1\n\nb,3\nc,5\n",
+    ],
+)
+def test_a_single_column(tmp_path, text):
+    assert load_user_matrix(written(tmp_path, "x.csv", text)).data.tolist() == [[1], [3], [5]]
+
+
+def test_a_blank_label_does_not_turn_the_heading_into_one(tmp_path):
+    labels = written(tmp_path, "y.csv", "species\ncat\n\ncat\n")
+    with pytest.raises(OtgmError, match="line 3 is empty"):
+        load_user_matrix(written(tmp_path, "x.npy", VALUES), labels)
+
+
+@pytest.mark.parametrize(
     ("name", "content"),
     [
         ("y.csv", "7\n9\n7\n"),
@@ -90,6 +111,15 @@ def test_labels_in_their_own_file(tmp_path, name, content):
         ("x.csv", "a,b\n4,1.5,0\n9,3,1\n", "line 1: the header is one cell short"),
         ("x.csv", ROWS + "9.5,-1.75\n", "the last row is the sum"),
         ("x.csv", ROWS * 20 + "1,2,3\n", "line 61: there are 3 values"),
+        ("x.csv", "a\n1\n\n3\n4\n", "line 3 is empty"),
+        ("x.csv", "a\r\n\r\n1\r\n3\r\n", "line 2 is empty"),
+        ("x.csv", "a\n\n1\n\n\n\n3\n\n", "line 5 is empty"),
+        ("x.csv", 'a\n1\n3\n""\n', "line 4 is empty"),
+        ("x.csv", "about 5\n1\n3\n", "line 1: 'about 5' may be a heading or a value"),
+        ("x.csv", "a\n5 kg\n1\n3\n", "line 2: '5 kg' may be a heading or a value"),
+        ("x.csv", "a\n?\n1\n3\n", "line 2: .* may be a heading or a value"),
+        ("x.csv", "a\n1,5\n3,25\n", "line 2: '1,5' may be one number or two"),
+        ("x.csv", "label\ncat\ndog\n", "at least two rows"),
         ("x.xlsx", "", "neither .npy nor CSV"),
         ("x.npy", "not an array", "cannot be read"),
         ("x.npy", np.array([[{}, 1], [2, 3]]), "without pickle"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from otgm.data.collection import Annotated
-from otgm.data.images import Box
+from otgm.data.cropping import Box
 from otgm.datasets.formats.label_file import (
     AROUND_POINTS,
     NO_POSITION,

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from otgm.data.collection import Annotated
-from otgm.data.images import Box
+from otgm.data.cropping import Box
 from otgm.data.prepared import BOX_COLUMNS
 from otgm.data.user_csv import name_key, parse_numbers, read_table
 from otgm.datasets.formats.label_file import (

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from otgm.data.collection import Annotated
-from otgm.data.images import Box
+from otgm.data.cropping import Box
 from otgm.errors import OtgmError
 
 MAX_OBJECTS = 300_000  # twice the labelled people of COCO

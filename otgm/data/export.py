@@ -1,0 +1,70 @@
+"""Frozen pairs and training data, written out for other code. docs/exchange.md describes the files."""
+
+import csv
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from otgm.data.prepared import FrozenPairs, TrainingSet, write_csv
+from otgm.errors import OtgmError
+from otgm.store.escaping import csv_text
+from otgm.store.files import read_json, write_json
+
+
+def export_pairs(prepared: Path, out: Path) -> None:
+    """Write the test pairs without their labels, and the labelled training data, into a new folder."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise OtgmError(f"{out} exists and is not an empty folder. Choose another, or remove it.")
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
+        folder = Path(scratch) / "export"
+        _export_objects(prepared, folder)
+        _export_test(prepared, folder)
+        _export_training(prepared, folder)
+        folder.replace(out)
+
+
+def _export_objects(prepared: Path, folder: Path) -> None:
+    (folder / "images").mkdir(parents=True)
+    crops = np.load(prepared / "crops.npy", mmap_mode="r")
+    for row, crop in enumerate(tqdm(crops, desc="images", mininterval=5, delay=5)):
+        Image.fromarray(crop).save(folder / "images" / f"{row}.png", compress_level=1)
+    with (prepared / "objects.csv").open(encoding="utf-8", newline="") as stream:
+        rows = (
+            (row, f"images/{row}.png", csv_text(item["name"]), csv_text(item["category"]), item["split"])
+            for row, item in enumerate(csv.DictReader(stream))
+        )
+        write_csv(folder / "objects.csv", ("object", "image", "name", "category", "split"), rows)
+
+
+def _export_test(prepared: Path, folder: Path) -> None:
+    summary, frozen = read_json(prepared / "summary.json"), FrozenPairs.load(prepared / "test.npz")
+    write_json(folder / "summary.json", summary)
+    pairs = enumerate(zip(frozen.source, frozen.target, np.diff(frozen.offsets), strict=True))
+    write_csv(
+        folder / "pairs.csv",
+        ("dataset", "pairs_hash", "pair", "source_object", "target_object", "keypoints"),
+        ((summary["dataset"], summary["pairs_hash"], pair, *row) for pair, row in pairs),
+    )
+
+    def points() -> Iterator[tuple]:
+        for pair, (start, stop) in enumerate(pairwise(frozen.offsets)):
+            for side, positions in ("source", frozen.source_points), ("target", frozen.target_points):
+                yield from ((pair, side, point, *xy) for point, xy in enumerate(positions[start:stop]))
+
+    write_csv(folder / "points.csv", ("pair", "side", "point", "x", "y"), points())
+
+
+def _export_training(prepared: Path, folder: Path) -> None:
+    training = TrainingSet.load(prepared / "train.npz")
+    owners = np.repeat(training.objects, np.diff(training.offsets))
+    rows = zip(owners, training.labels, *training.points.T, strict=True)
+    write_csv(folder / "train_points.csv", ("object", "label", "x", "y"), rows)
+    pairs = training.objects[training.pairs].tolist()
+    write_csv(folder / "train_pairs.csv", ("source_object", "target_object"), pairs)
