@@ -79,19 +79,30 @@ def heat_affinity(
     return Affinity(Factor(features), features)
 
 
+class EntropicAffinities:
+    """The affinity of neighbour embedding, scaled to a mean entry of about 1.
+
+    Only its spectral start depends on the number of clusters, so one instance serves any number.
+    """
+
+    def __init__(self, points: np.ndarray, perplexity: float = PERPLEXITY) -> None:
+        rows = self.rows = DistinctRows.of(points)
+        # The perplexity counts points, and a distinct row stands for several.
+        perplexity = max(perplexity * (len(rows.points) / len(points)), min(perplexity, NEIGHBOURS))
+        graph = self.graph = rows.with_links_among_copies(entropic_graph(rows.points, perplexity))
+        if len(rows.points) == len(points):
+            self.matrix = graph * len(points)
+        else:  # an edge is shared out among copies, so that each point's affinities keep their sum
+            scale = np.sqrt(len(points) * graph.sum(axis=1) / (graph @ rows.counts))
+            self.matrix = Repeated(sparse.csr_array(graph * scale * scale[:, None]), rows.index)
+
+    def for_clusters(self, clusters: int) -> Affinity:
+        return Affinity(self.matrix, _spectral_coordinates(self.graph, self.rows, clusters), loss="kl")
+
+
 def entropic_affinity(points: np.ndarray, clusters: int, perplexity: float = PERPLEXITY) -> Affinity:
-    """The affinity of neighbour embedding, scaled to a mean entry of about 1, with a spectral start."""
-    rows = DistinctRows.of(points)
-    # The perplexity counts points, and a distinct row stands for several.
-    perplexity = max(perplexity * (len(rows.points) / len(points)), min(perplexity, NEIGHBOURS))
-    graph = rows.with_links_among_copies(entropic_graph(rows.points, perplexity))
-    coordinates = _spectral_coordinates(graph, rows, clusters)
-    if len(rows.points) == len(points):
-        return Affinity(graph * len(points), coordinates, loss="kl")
-    # An edge is now shared out among copies, so that each point's affinities keep their sum.
-    scale = np.sqrt(len(points) * graph.sum(axis=1) / (graph @ rows.counts))
-    shared = sparse.csr_array(graph * scale * scale[:, None])
-    return Affinity(Repeated(shared, rows.index), coordinates, loss="kl")
+    """The affinity of neighbour embedding, with a spectral start."""
+    return EntropicAffinities(points, perplexity).for_clusters(clusters)
 
 
 def _spectral_coordinates(graph: sparse.csr_array, rows: DistinctRows, clusters: int) -> np.ndarray:

@@ -19,8 +19,8 @@ def _agreement(classes: np.ndarray, groups: np.ndarray) -> dict[str, float]:
 def cluster_scores(points: np.ndarray, labels: np.ndarray, classes: np.ndarray | None) -> dict[str, float]:
     """The silhouette of the clusters among `points`, and with true classes, ARI, NMI and homogeneity.
 
-    The silhouette is taken on a fixed sample, and is 0 where it is undefined: for one cluster, or one a
-    point.
+    The silhouette is taken on a fixed sample. It is 0 where it is undefined: when all points share a
+    cluster, or none do.
     """
     sample = np.random.default_rng(0).permutation(len(points))[:SILHOUETTE_SAMPLE]
     defined = 1 < len(np.unique(labels[sample])) < len(sample)

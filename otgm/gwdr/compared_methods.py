@@ -8,10 +8,7 @@ import numpy as np
 from graspologic_native import leiden_csr
 from sklearn.cluster import KMeans
 
-from otgm.gwdr.affinities import NEIGHBOURS
 from otgm.gwdr.estimators import GWDR, SRGWClustering
-from otgm.gwdr.neighbour_graphs import neighbour_graph
-from otgm.gwdr.row_identity import DistinctRows
 from otgm.gwdr.study import Study
 
 # Each point's prototype (N,), and the prototypes' positions (n, 2).
@@ -37,11 +34,10 @@ def _leiden(study: Study, seed: int) -> np.ndarray:
 
     The neighbours weigh alike: the heat kernel's weights by rank would split the classes into fragments.
     """
-    rows = DistinctRows.of(study.graph_points)
-    graph = neighbour_graph(rows.points, NEIGHBOURS, decay=0)
+    graph, nodes = study.unweighted_graph
     edges = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
-    _, found = leiden_csr(*edges, len(rows.points), iterations=2, seed=seed)
-    return np.array([found[node] for node in rows.index])
+    _, found = leiden_csr(*edges, graph.shape[0], iterations=2, seed=seed)
+    return np.array([found[node] for node in nodes])
 
 
 # method -> affinity -> labels for (study, clusters, seed)

@@ -56,8 +56,8 @@ def _graph_spectrum(graph: sparse.csr_array, count: int) -> tuple[np.ndarray, np
 def heat_features(graph: sparse.csr_array, clusters: int, counts: np.ndarray | int = 1) -> np.ndarray:
     """H with unit rows: HHᵀ is the normalised heat kernel at the time that resolves `clusters` groups.
 
-    Eigenvector j of the doubly stochastic graph is weighted by exp(−(1 − w_j) / 2g), with g = 1 −
-    w_(clusters+1).
+    Eigenvector j of the doubly stochastic graph is weighted by exp(−(1 − w_j) / 2g), where w_j is its
+    eigenvalue and g = 1 − w_(clusters+1).
     """
     values, vectors = _graph_spectrum(doubly_stochastic(graph, counts), clusters + min(clusters, 20) + 20)
     gap = max(1 - values[min(clusters, len(values) - 1)], 1e-4)

@@ -82,8 +82,10 @@ def product(operator: Operator, right: Any) -> np.ndarray:
         return operator.columns @ (right.T @ operator.columns).T
     if isinstance(operator, Repeated):
         return product(operator.distinct, operator.summed_over_copies(right))[operator.index]
-    result = (right.T @ operator).T if sparse.issparse(right) else operator @ right
-    return result.toarray(order="C") if sparse.issparse(result) else np.ascontiguousarray(result)
+    if not sparse.issparse(right):
+        return np.ascontiguousarray(operator @ right)
+    transposed = right.T.tocsr() @ operator  # SciPy would otherwise convert all of a sparse C to CSC
+    return np.ascontiguousarray((transposed.toarray() if sparse.issparse(transposed) else transposed).T)
 
 
 def row_blocks(operator: np.ndarray | Factor) -> Iterator[tuple[slice, np.ndarray]]:

@@ -3,12 +3,15 @@
 from functools import cache, cached_property
 
 import numpy as np
+from scipy import sparse
 from sklearn.kernel_approximation import Nystroem
 from sklearn.manifold import TSNE, spectral_embedding
 from sklearn.neighbors import kneighbors_graph
 
 from otgm.gwdr import affinities
 from otgm.gwdr.affinities import NEIGHBOURS, PERPLEXITY, Affinity
+from otgm.gwdr.neighbour_graphs import neighbour_graph
+from otgm.gwdr.row_identity import DistinctRows
 
 EXACT_KERNEL_POINTS = 10_000  # 0.8 GB; a larger Gaussian kernel is approximated from landmarks
 LANDMARKS = 500
@@ -61,11 +64,21 @@ class Study:
         model = TSNE(perplexity=perplexity, init=start, random_state=0)
         return model.fit_transform(self.components).astype(float)
 
+    @cached_property
+    def unweighted_graph(self) -> tuple[sparse.csr_array, np.ndarray]:
+        """The heat kernel's neighbours without its weights by rank, and each point's node."""
+        rows = DistinctRows.of(self.graph_points)
+        return neighbour_graph(rows.points, NEIGHBOURS, decay=0), rows.index
+
+    @cached_property
+    def _entropic_affinities(self) -> affinities.EntropicAffinities:
+        return affinities.EntropicAffinities(self.components)
+
     def _heat(self, clusters: int) -> Affinity:
         return affinities.heat_affinity(self.graph_points, clusters)
 
     def _entropic(self, clusters: int) -> Affinity:
-        return affinities.entropic_affinity(self.components, clusters)
+        return self._entropic_affinities.for_clusters(clusters)
 
     def _laplacian_eigenmap(self, clusters: int) -> np.ndarray:
         """The first half of scikit-learn's `SpectralClustering(affinity="nearest_neighbors")`."""

@@ -4,6 +4,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from otgm.gwdr import GWDR
+from otgm.gwdr.affinities import entropic_affinity
 from otgm.gwdr.compared_methods import CLUSTERINGS, REDUCTIONS
 from otgm.gwdr.row_identity import order_by_value
 from otgm.gwdr.study import Study
@@ -59,3 +60,10 @@ def test_a_large_gaussian_kernel_is_approximated_by_a_factor(monkeypatch):
     monkeypatch.setattr("otgm.gwdr.study.LANDMARKS", 200)
     factor = Study(DIGITS[:300]).rbf.matrix.columns
     assert np.linalg.norm(factor @ factor.T - exact) < 0.2 * np.linalg.norm(exact)
+
+
+def test_all_numbers_of_prototypes_share_one_entropic_graph():
+    study = Study(DIGITS[:200])
+    few, many = study.entropic(3), study.entropic(12)
+    assert few.matrix is many.matrix
+    np.testing.assert_array_equal(many.coordinates, entropic_affinity(study.components, 12).coordinates)
