@@ -32,6 +32,7 @@ BACKBONE_TITLES = {
     "vgg16-bn-relu": "VGG16-BN (BBGM's layers)",
     "tiny": "tiny random network",
 }
+IN_BFLOAT16 = " in bfloat16"  # in a backbone's title
 # A user's own set or method may take any other built-in name: it may have had it before the suite did.
 RESERVED_DATASETS = (
     "warps",

@@ -54,6 +54,7 @@ class Backbone(Section):
     resolution: Count | None = None
     weights: Path | None = None
     finetune: bool | None = None
+    precision: Literal["float32", "bfloat16"] | None = None
 
 
 class Training(Section):

@@ -15,9 +15,8 @@ def choose_device(wanted: str) -> torch.device:
         return torch.device("cuda")
     if wanted == "cuda":
         raise OtgmError("The config asks for `device: cuda`, and PyTorch finds no GPU. Set `device: cpu`.")
-    if (
-        wanted == "auto" and shutil.which("nvidia-smi") and torch.version.cuda
-    ):  # the plan warns of a CPU build
+    # The plan warns of a CPU build.
+    if wanted == "auto" and shutil.which("nvidia-smi") and torch.version.cuda:
         print(
             "otgm: warning: PyTorch can't use this machine's GPU, so this runs on the CPU.", file=sys.stderr
         )

@@ -54,6 +54,7 @@ def trained(planner: Planner, dataset: str, trial: Trial, seed: int, tested_on: 
         training=training,
         backbone=backbone.name,
         resolution=backbone.resolution,
+        precision=backbone.precision or "float32",
         finetune=bool(backbone.finetune),
         whole=trial.whole is not None,
     )

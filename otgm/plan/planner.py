@@ -136,19 +136,19 @@ class Planner:
         return self.add(MatrixSpec(dataset=name, kind=kind), file_name(name), self._fetched(kind), context)
 
     def features(self, dataset: str, backbone: Backbone) -> Step:
-        asked = dataset, self.fold, backbone.name, backbone.resolution, backbone.weights
+        asked = dataset, self.fold, backbone.name, backbone.resolution, backbone.precision, backbone.weights
         if asked not in self._features:
             self._features[asked] = self._new_features(dataset, backbone)
         return self._features[asked]
 
     def _new_features(self, dataset: str, backbone: Backbone) -> Step:
         assert backbone.name
-        spec = FeaturesSpec(backbone=backbone.name, resolution=backbone.resolution)
+        precision = backbone.precision or "float32"
+        spec = FeaturesSpec(backbone=backbone.name, resolution=backbone.resolution, precision=precision)
         context = Context(subject=backbone.name, device=self.config.device, weights=backbone.weights)
         weights = self.code.weights(backbone.weights)[:6] if backbone.weights else ""
-        name = ".".join(
-            filter(None, [file_name(dataset), file_name(spec.backbone), str(spec.resolution or ""), weights])
-        )
+        details = [str(spec.resolution or ""), spec.options().get("precision"), weights]
+        name = ".".join(filter(None, [file_name(dataset), file_name(spec.backbone), *details]))
         first, own = self._prepared(dataset, None, self.config.folds[0]), self.prepared(dataset)
         features = self.add(spec, name, {"crops": first}, context)
         if own is first:

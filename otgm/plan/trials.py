@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from otgm.config.loading import source_file
-from otgm.config.names import BACKBONE_TITLES
+from otgm.config.names import BACKBONE_TITLES, IN_BFLOAT16
 from otgm.config.schema import Backbone, Config
+from otgm.errors import OtgmError
 from otgm.plan.method_options import resolved_options
 from otgm.plan.planner import Planner, WholeGraphs
 from otgm.store.specs import Training
@@ -39,8 +40,13 @@ def backbone_of(config: Config, method: str) -> Backbone:
     for name in _lineage(config, method):
         own = config.methods[name].backbone
         if own.name not in (None, backbone.name):  # another network has its own weights and resolution
-            backbone = Backbone(finetune=backbone.finetune)
+            backbone = Backbone(finetune=backbone.finetune, precision=backbone.precision)
         backbone = backbone.model_copy(update=own.model_dump(exclude_none=True))
+    if backbone.finetune and backbone.precision == "bfloat16":
+        raise OtgmError(
+            f"{method} fine-tunes its backbone, and `precision: bfloat16` is for frozen ones only. "
+            f"Set `precision: float32` or `finetune: false` under `methods.{method}.backbone`."
+        )
     return backbone
 
 
@@ -48,7 +54,8 @@ def backbone_title(backbone: Backbone, weights_hash: str) -> str:
     title = BACKBONE_TITLES.get(backbone.name or "", backbone.name)
     resolution = f" at {backbone.resolution} pixels" if backbone.resolution else ""
     weights = f", own weights {weights_hash[:6]}" if weights_hash else ""
-    return f"{title}{resolution}{weights}, {'fine-tuned' if backbone.finetune else 'frozen'}"
+    precision = IN_BFLOAT16 if backbone.precision == "bfloat16" else ""
+    return f"{title}{resolution}{precision}{weights}, {'fine-tuned' if backbone.finetune else 'frozen'}"
 
 
 def settings_of(planner: Planner, dataset: str, trial: Trial) -> tuple[Training, dict[str, Any]]:

@@ -16,17 +16,14 @@ CROPS_AT_ONCE = 8
 
 @torch.inference_mode()
 def run(work: Work[FeaturesSpec]) -> Facts:
-    device, weights = choose_device(work.context.device), work.context.weights
-    backbone = (
-        load_backbone(work.spec.backbone, weights and str(weights), work.spec.resolution).to(device).eval()
-    )
+    spec, device = work.spec, choose_device(work.context.device)
+    backbone = load_backbone(spec.backbone, work.context.weights, spec.resolution, spec.precision)
+    backbone.to(device).eval()
     crops = np.load(work.inputs["crops"] / "crops.npy", mmap_mode="r")
     for start in tqdm(range(0, len(crops), CROPS_AT_ONCE), work.folder.name, unit="batch", mininterval=2):
-        maps = backbone(standardise(crops[start : start + CROPS_AT_ONCE]).to(device))
-        parts = {f"level-{number}": level for number, level in enumerate(maps.levels)} | {
-            "pooled": maps.pooled
-        }
-        for name, part in parts.items():
+        maps = backbone(standardise(crops[start : start + CROPS_AT_ONCE], device))
+        levels = {f"level-{number}": level for number, level in enumerate(maps.levels)}
+        for name, part in (levels | {"pooled": maps.pooled}).items():
             append_rows(work.folder / f"{name}.npy", part.half().cpu().numpy(), start, len(crops))
     trained = read_json(work.inputs["crops"] / "summary.json")["objects"]["train"]
     hashes = [rows_hash(np.load(path, mmap_mode="r")[:trained]) for path in sorted(work.folder.glob("*.npy"))]

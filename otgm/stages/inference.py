@@ -51,7 +51,7 @@ def _framed(picture: Picture, points: ArrayLike, side: str) -> tuple[np.ndarray,
 
 
 def _assembled(spec: ModelSpec, source: Path, weights: str | Path | None) -> tuple[Matcher, Backbone]:
-    network = load_backbone(spec.backbone, str(weights) if weights else None, spec.resolution).eval()
+    network = load_backbone(spec.backbone, weights, spec.resolution, spec.precision).eval()
     channels = network.channels, network.pooled_channels
     return assemble_matcher(spec, source, channels, network if spec.finetune else None), network
 

@@ -46,7 +46,7 @@ def new_matcher(spec: ModelSpec, context: Context, store: ImageStore) -> Matcher
     if isinstance(maps := store.content, FeatureMaps):
         backbone, channels = None, (sum(level.shape[-1] for level in maps.levels), maps.pooled.shape[-1])
     else:
-        backbone = load_backbone(spec.backbone, context.weights and str(context.weights), spec.resolution)
+        backbone = load_backbone(spec.backbone, context.weights, spec.resolution)
         channels = backbone.channels, backbone.pooled_channels
     return assemble_matcher(spec, context.source, channels, backbone).to(store.device)
 

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+Precision = Literal["float32", "bfloat16"]
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -52,6 +54,7 @@ class FeaturesSpec(Spec):
     reads = {"crops": "crops"}
     backbone: str
     resolution: int | None = None
+    precision: Precision = "float32"
 
 
 class RefoldSpec(Spec):
@@ -84,6 +87,7 @@ class ModelSpec(Spec):
     seed: int
     backbone: str
     resolution: int | None = None
+    precision: Precision = "float32"
     finetune: bool
     training: Training
     whole: bool = False

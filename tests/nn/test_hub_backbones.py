@@ -103,6 +103,17 @@ def test_each_family_gives_aligned_maps_at_a_resolution_that_its_stride_does_not
     assert_same_maps(maps, maps_of(copy.deepcopy(backbone)))
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_gives_nearly_the_same_maps_in_bfloat16(folder_of, family):
+    exact, rounded = (
+        maps_of(load_backbone(folder_of(family), None, 64, precision), CROPS[:1])
+        for precision in ("float32", "bfloat16")
+    )
+    for ours, theirs in zip((*rounded.levels, rounded.pooled), (*exact.levels, exact.pooled), strict=True):
+        assert ours.dtype == torch.float32
+        assert 0 < (ours - theirs).norm() / theirs.norm() < 0.05
+
+
 @pytest.mark.parametrize("family", ["vit", "mae", "siglip", "resnet", "swin"])
 def test_each_kind_can_be_fine_tuned_and_stored(folder_of, family):
     backbone = load_backbone(folder_of(family), resolution=64).train()

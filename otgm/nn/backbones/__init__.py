@@ -42,12 +42,17 @@ def _look_up(name: str, has_weights: bool) -> tuple[Builder, Checkpoint]:
     )
 
 
-def load_backbone(name: str, weights: str | Path | None = None, resolution: int | None = None) -> Backbone:
+def load_backbone(
+    name: str, weights: str | Path | None = None, resolution: int | None = None, precision: str = "float32"
+) -> Backbone:
     """A built-in backbone, a vision model of the Hugging Face hub, or the one in the folder `name`.
 
     `weights` is a file or folder to read in place of the hub. The crops are resized to `resolution` pixels,
-    rounded to a whole number of cells; the default is the model's own.
+    rounded to a whole number of cells; the default is the model's own. `precision` may be "bfloat16" for
+    a backbone that stays frozen.
     """
+    if precision not in ("float32", "bfloat16"):
+        raise OtgmError(f"The precision of the backbone {name} is {precision!r}, not float32 or bfloat16.")
     if resolution is not None and (not isinstance(resolution, int) or resolution not in RESOLUTIONS):
         raise OtgmError(
             f"The resolution of the backbone {name} is {resolution!r}, and must be a whole number of pixels "
@@ -58,7 +63,7 @@ def load_backbone(name: str, weights: str | Path | None = None, resolution: int 
     try:
         if weights and not Path(weights).exists():  # or else it would be taken for a name on the hub
             raise FileNotFoundError("it does not exist")
-        return build(checkpoint, resolution)
+        backbone = build(checkpoint, resolution)
     except OtgmError as error:
         where = f" (from {weights})" if weights else ""
         raise OtgmError(f"Cannot use {name}{where} as a backbone: {error}") from error
@@ -74,3 +79,6 @@ def load_backbone(name: str, weights: str | Path | None = None, resolution: int 
         raise OtgmError(
             f"Cannot load the {name} weights from {origin} ({first_words(error)}). {remedy}"
         ) from error
+    if precision == "bfloat16":
+        backbone.use_bfloat16()
+    return backbone

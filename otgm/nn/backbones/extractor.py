@@ -1,5 +1,7 @@
 """What every backbone takes and gives."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,10 +15,16 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
-def standardise(crops: np.ndarray) -> Tensor:
-    """uint8 (B, 256, 256, 3) crops as the (B, 3, 256, 256) input of a backbone."""
-    pixels = (torch.tensor(crops) / 255 - torch.tensor(IMAGENET_MEAN)) / torch.tensor(IMAGENET_DEVIATION)
-    return pixels.permute(0, 3, 1, 2)
+def standardise(crops: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
+    """uint8 (B, 256, 256, 3) crops as the (B, 3, 256, 256) input of a backbone on `device`.
+
+    They travel as bytes, a quarter of their size as floats, and the host does not wait for them.
+    """
+    pixels, mean, deviation = (
+        torch.tensor(values).to(device, non_blocking=True)
+        for values in (crops, IMAGENET_MEAN, IMAGENET_DEVIATION)
+    )
+    return ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
 
 
 def whole_cells(resolution: int, stride: int) -> int:
@@ -36,14 +44,24 @@ class Backbone(nn.Module):
     channels: int  # of all levels together
     pooled_channels: int
     resolution: int = FRAME  # the side to which the crops are resized
+    in_bfloat16: bool = False
 
     def extract(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
         """Maps, each (B, channels, side, side), and the (B, pooled_channels) global feature."""
         raise NotImplementedError
 
+    def use_bfloat16(self) -> None:
+        """For a frozen network only. Matrix products and convolutions run in bfloat16; maps stay float32."""
+        self.in_bfloat16 = True
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):  # or else autocast converts them in every call
+                layer.bfloat16()
+
     def forward(self, pixels: Tensor) -> FeatureMaps:
         if self.resolution != FRAME:
             pixels = functional.interpolate(pixels, self.resolution, mode="bicubic", antialias=True)
-        levels, pooled = self.extract(pixels)
-        unit_cells = tuple(functional.normalize(level.permute(0, 2, 3, 1), dim=-1) for level in levels)
-        return FeatureMaps(unit_cells, pooled, torch.arange(len(pixels)))
+        with torch.autocast(pixels.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
+            levels, pooled = self.extract(pixels)
+        cells = (level.to(pixels.dtype).permute(0, 2, 3, 1) for level in levels)
+        unit_cells = tuple(functional.normalize(level, dim=-1) for level in cells)
+        return FeatureMaps(unit_cells, pooled.to(pixels.dtype), torch.arange(len(pixels)))
