@@ -17,7 +17,7 @@ def sample_maps(maps: FeatureMaps, points: Tensor, owner: Tensor) -> Tensor:
 
     Borders are replicated. Only the four cells around a point are read, so the maps may stay on disk.
     """
-    sampled = []
+    sampled, images = [], maps.rows.to(points.device)[owner]
     for level in maps.levels:
         side = level.shape[1]
         cell = (points * (side / FRAME) - 0.5).clamp(0, side - 1)
@@ -26,9 +26,9 @@ def sample_maps(maps: FeatureMaps, points: Tensor, owner: Tensor) -> Tensor:
         weights = torch.stack(
             [(1 - right) * (1 - down), right * (1 - down), (1 - right) * down, right * down], 1
         )
-        column, row = corner.long().cpu().unbind(1)
-        first = (maps.rows[owner.cpu()] * side + row) * side + column
-        cells = (first[:, None] + torch.tensor([0, 1, side, side + 1])).flatten().to(level.device)
+        column, row = corner.long().unbind(1)
+        first = ((images * side + row) * side + column).to(level.device)
+        cells = (first[:, None] + first.new_tensor([0, 1, side, side + 1])).flatten()
         values = level.flatten(0, 2).index_select(0, cells).to(points).unflatten(0, (-1, 4))
         sampled.append(torch.bmm(weights[:, None], values).squeeze(1))
     return torch.cat(sampled, 1)
@@ -121,7 +121,7 @@ class Encoder(nn.Module):
         features = reading.features
         if self.training and self.dropout and not clean:
             # Twice as fast as torch's dropout on a CPU, where that draws its mask one number at a time.
-            features = features * (torch.rand_like(features) >= self.dropout) / (1 - self.dropout)
+            features = features * torch.rand_like(features).ge_(self.dropout).div_(1 - self.dropout)
         nodes = self.project(features) if signs is None else self.project(features) * signs
         gates, belief, penalty = None, None, nodes.new_zeros(())
         if isinstance(self.denoiser, SelfSupervisedDenoiser) and not clean:
@@ -129,9 +129,8 @@ class Encoder(nn.Module):
             gates = self.denoiser.gates(belief, reading.edges)
         elif self.denoiser is not None and not clean:
             gates, penalty = self.denoiser(nodes, reading.edges)
-        nodes = nodes + 0.1 * self.second(
-            self.first(nodes, reading.basis, gates).relu(), reading.basis, gates
-        )
+        hidden = self.first(nodes, reading.basis, gates).relu()
+        nodes = nodes.add(self.second(hidden, reading.basis, gates), alpha=0.1)
         source, target = nodes[: reading.source_nodes], nodes[reading.source_nodes :]
         return Encoding(source, target, reading.pooled, penalty, gates, belief)
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -31,31 +32,37 @@ class SplineBasis:
                 f"Edges must be (2,E) and pseudo-coordinates (E,2), not {tuple(edges.shape)} and "
                 f"{tuple(pseudo.shape)}."
             )
-        if edges.is_floating_point() and (edges != edges.round()).any():
-            raise OtgmError("Edges must hold whole numbers, the positions of their nodes.")
-        edges, pseudo = edges.long(), pseudo.to(torch.promote_types(pseudo.dtype, torch.float32))
-        if edges.numel() and not 0 <= edges.min() <= edges.max() < nodes:
-            raise OtgmError(f"An edge names a node outside 0 to {nodes - 1}.")
-        if pseudo.isnan().any():
-            raise OtgmError("An edge's pseudo-coordinate is NaN.")
-
+        pseudo = pseudo.to(torch.promote_types(pseudo.dtype, torch.float32))
         position = pseudo.clamp(0, 1) * (GRID - 1)
         cell = position.detach().floor().clamp(max=GRID - 2)
         sides = torch.stack([1 - (position - cell), position - cell], dim=2)
-        corner = (cell[:, 0] + GRID * cell[:, 1]).long()
-        kernels = corner[:, None] + corner.new_tensor([0, 1, GRID, GRID + 1])
-
-        keys = kernels * nodes + edges[0, :, None]
-        used = torch.zeros(KERNELS * nodes, dtype=torch.bool, device=edges.device)
-        used[keys] = True
-        ends = itertools.accumulate(used.view(KERNELS, nodes).sum(1).tolist(), initial=0)
-
         self.nodes = nodes
-        self.targets = edges[1].contiguous()
         self.shares = (sides[:, 1, :, None] * sides[:, 0, None, :]).flatten(1)
-        self.slots = used.cumsum(0)[keys] - 1
-        self.pair_nodes = used.view(KERNELS, nodes).nonzero()[:, 1].contiguous()
+
+        # The host needs the spans anyway, so it finds all indices, and a GPU is waited for once.
+        rows = torch.cat([edges.double(), cell[None, :, 0] + GRID * cell[None, :, 1]])
+        sources, targets, corners = _checked(rows.cpu().numpy(), nodes)
+        keys = (corners[:, None] + [0, 1, GRID, GRID + 1]) * nodes + sources[:, None]
+        used = np.zeros((KERNELS, nodes), bool)
+        used.flat[keys] = True
+        ends = itertools.accumulate(used.sum(1).tolist(), initial=0)
         self.spans = {k: slice(a, b) for k, (a, b) in enumerate(itertools.pairwise(ends)) if b > a}
+        self.targets, self.slots, self.pair_nodes = (
+            torch.as_tensor(np.ascontiguousarray(indices), device=pseudo.device)
+            for indices in (targets, used.cumsum()[keys] - 1, used.nonzero()[1])
+        )
+
+
+def _checked(rows: np.ndarray, nodes: int) -> np.ndarray:
+    """The edges' sources, targets and first kernels, (3,E), as integers."""
+    edges = rows[:2]
+    if (edges != edges.round()).any():
+        raise OtgmError("Edges must hold whole numbers, the positions of their nodes.")
+    if edges.size and not 0 <= edges.min() <= edges.max() < nodes:
+        raise OtgmError(f"An edge names a node outside 0 to {nodes - 1}.")
+    if np.isnan(rows[2]).any():
+        raise OtgmError("An edge's pseudo-coordinate is NaN.")
+    return rows.astype(np.int64)
 
 
 class SplineConv(nn.Module):
@@ -106,5 +113,7 @@ def convolve_anywhere(
     # Indexing `weight` once per kernel would allocate a whole gradient each time.
     kernels, gathered = weight.unbind(), x[basis.pair_nodes]
     products = torch.cat([gathered[span] @ kernels[k] for k, span in basis.spans.items()])
-    messages = (shares[is_open, :, None] * products[basis.slots[is_open]]).sum(1)
-    return scatter(messages, basis.targets[is_open], dim_size=basis.nodes, reduce="max") + x @ root
+    messages = (shares[:, :, None] * products[basis.slots]).sum(1)
+    # Closed edges go to a spare node, since picking the open ones would wait for the device.
+    targets = basis.targets.where(is_open, basis.nodes)
+    return scatter(messages, targets, dim_size=basis.nodes + 1, reduce="max")[:-1] + x @ root

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
@@ -11,7 +12,9 @@ from otgm.store.compilation import cached_njit
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract"}
-# From this width on, BLAS is faster with the weights as the left factor.
+# Torch multiplies with MKL, which is the faster on Intel's processors, and NumPy's OpenBLAS on AMD's.
+ON_AMD = get_host_cpu_name().startswith("znver")
+# From this width on, OpenBLAS is faster with transposed weights as the left factor.
 WIDE = 512
 
 
@@ -81,6 +84,15 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    if not ON_AMD:
+        torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=torch.from_numpy(out))
+    elif right.flags.f_contiguous and len(right) >= WIDE:
+        out[:] = (right.T @ left.T).T
+    else:
+        np.matmul(left, right, out=out)
+
+
 class CpuSplineConv(torch.autograd.Function):
     """`convolve_anywhere` with a backward pass by hand. Where messages tie, the first edge wins."""
 
@@ -88,52 +100,43 @@ class CpuSplineConv(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, root: Tensor, shares: Tensor, is_open: Tensor, basis: Any
     ) -> Tensor:
-        features, kernels = _array(x), _array(weight)
-        gathered = features.take(basis.pair_nodes.numpy(), axis=0)
-        products = np.empty((len(gathered), kernels.shape[2]), features.dtype)
+        kernels, gathered = _array(weight), x.index_select(0, basis.pair_nodes).numpy()
+        products = x.new_empty(len(gathered), root.shape[1]).numpy()
         for kernel, span in basis.spans.items():
-            np.matmul(gathered[span], kernels[kernel], out=products[span])
+            _multiply(gathered[span], kernels[kernel], products[span])
 
-        out = np.zeros((len(features), kernels.shape[2]), features.dtype)
+        out = x.new_zeros(len(x), root.shape[1])
         winners = np.full(out.shape, -1, np.int32)
-        _pool(
-            products,
-            _array(basis.slots),
-            _array(shares),
-            _array(basis.targets),
-            _array(is_open),
-            out,
-            winners,
-        )
-        out += features @ _array(root)
+        _pool(products, *map(_array, (basis.slots, shares, basis.targets, is_open, out)), winners)
 
         ctx.save_for_backward(x, weight, root, shares)
         ctx.work = basis, gathered, products, winners
-        return torch.from_numpy(out)
+        return out.addmm_(x, root)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
-        features, kernels, root, shares = map(_array, ctx.saved_tensors)
+        x, weight, root, shares = ctx.saved_tensors
         basis, gathered, products, winners = ctx.work
         wants_x, wants_weight, wants_root, wants_shares = ctx.needs_input_grad[:4]
-        grad, slots, targets = _array(grad_out), _array(basis.slots), _array(basis.targets)
 
-        grad_products, grad_shares = np.zeros_like(products), np.zeros_like(shares)
-        _unpool(grad, products, slots, shares, targets, winners, grad_products, grad_shares, wants_shares)
+        grad_products, grad_shares = x.new_zeros(products.shape).numpy(), shares.new_zeros(shares.shape)
+        edges = map(_array, (basis.slots, shares, basis.targets))
+        _unpool(_array(grad_out), products, *edges, winners, grad_products, grad_shares.numpy(), wants_shares)
 
         grad_x = grad_weight = None
         if wants_x:
-            grad_x, pair_nodes = grad @ root.T, basis.pair_nodes.numpy()
+            grad_x, kernels, rows = grad_out @ root.T, _array(weight), x.new_empty(x.shape).numpy()
+            total, pair_nodes = grad_x.numpy(), basis.pair_nodes.numpy()
             for kernel, span in basis.spans.items():
-                rows, matrix = grad_products[span], kernels[kernel]
-                _add_rows(
-                    grad_x, pair_nodes[span], rows @ matrix.T if len(matrix) < WIDE else (matrix @ rows.T).T
-                )
+                _multiply(grad_products[span], kernels[kernel].T, rows[: span.stop - span.start])
+                _add_rows(total, pair_nodes[span], rows)
         if wants_weight:
-            grad_weight = np.zeros(kernels.shape, kernels.dtype)
-            for kernel, span in basis.spans.items():
-                np.matmul(gathered[span].T, grad_products[span], out=grad_weight[kernel])
-        grad_root = features.T @ grad if wants_root else None
-        grads = grad_x, grad_weight, grad_root, grad_shares if wants_shares else None, None, None
-        return tuple(None if array is None else torch.from_numpy(array) for array in grads)
+            grad_weight = weight.new_empty(weight.shape)
+            for kernel, grad in enumerate(grad_weight.numpy()):
+                if span := basis.spans.get(kernel):
+                    _multiply(gathered[span].T, grad_products[span], grad)
+                else:
+                    grad.fill(0)
+        grad_root = x.T @ grad_out if wants_root else None
+        return grad_x, grad_weight, grad_root, grad_shares if wants_shares else None, None, None

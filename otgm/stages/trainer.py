@@ -1,5 +1,6 @@
 """The one trainer, for every method."""
 
+import math
 import pickle
 import time
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from otgm.store.files import FORMAT_VERSION, replacing
 from otgm.store.specs import Training
 
 
-def _summed(answer: object) -> tuple[torch.Tensor, dict[str, float]]:
+def _summed(answer: object) -> tuple[torch.Tensor, dict[str, Any]]:
     """The loss, and its terms if the method names them."""
     terms: Mapping[Any, Any] = answer if isinstance(answer, Mapping) else {"": answer}
     tensors = [term for term in terms.values() if isinstance(term, torch.Tensor) and term.numel() == 1]
@@ -28,9 +29,16 @@ def _summed(answer: object) -> tuple[torch.Tensor, dict[str, float]]:
         raise OtgmError("loss must return a scalar tensor, or a dict of named scalars whose sum is the loss.")
     if not isinstance(answer, Mapping):
         return tensors[0], {}
-    return reduce(add, terms.values()), {
-        str(name): torch.as_tensor(term).item() for name, term in terms.items()
-    }
+    return reduce(add, terms.values()), {str(name): term for name, term in terms.items()}
+
+
+def _numbers(loss: torch.Tensor, terms: dict[str, Any]) -> tuple[float, dict[str, float]]:
+    """Read together, so that a GPU is waited for once."""
+    parts = [
+        torch.as_tensor(part).detach().to(loss.device, torch.float64) for part in (loss, *terms.values())
+    ]
+    total, *values = torch.stack([part.reshape(()) for part in parts]).tolist()
+    return total, dict(zip(terms, values, strict=True))
 
 
 class Trainer:
@@ -54,15 +62,16 @@ class Trainer:
             group["lr"] = rate * 0.5**halvings
         torch.manual_seed(int(np.random.SeedSequence([self.batches.seed, done]).generate_state(1)[0]))
         loss, terms = _summed(self.matcher.loss(*self.batches.draw(done, (done + 1) / steps)))
-        if not torch.isfinite(loss):
+        total, terms = _numbers(loss, terms)
+        if not math.isfinite(total):
             named = ", ".join(f"{name} = {value:g}" for name, value in terms.items())
-            raise OtgmError(f"The loss is {loss.item()} at step {done + 1}{f' ({named})' if terms else ''}.")
+            raise OtgmError(f"The loss is {total} at step {done + 1}{f' ({named})' if terms else ''}.")
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
         with torch.no_grad():
             self.matcher.after_step()
-        self.losses.append(loss.item())
+        self.losses.append(total)
         self.terms.append(terms)
         self.seconds += time.perf_counter() - started
 

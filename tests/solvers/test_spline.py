@@ -13,8 +13,9 @@ REFERENCE = {k: torch.tensor(v) for k, v in np.load(Path(__file__).with_name("sp
 X, EDGES, PSEUDO = REFERENCE["x"], REFERENCE["edge_index"], REFERENCE["pseudo"]
 
 
-@pytest.fixture(params=["compiled", "plain torch"])
+@pytest.fixture(params=["compiled", "compiled, on AMD", "plain torch"])
 def layer(request, monkeypatch):
+    monkeypatch.setattr("otgm.nn.spline_cpu.ON_AMD", "AMD" in request.param)
     if request.param == "plain torch":
         monkeypatch.setattr(spline.CpuSplineConv, "apply", spline.convolve_anywhere)
     layer = SplineConv(6, 4).double()
