@@ -169,7 +169,7 @@ def _check_folders(config: Config) -> None:
 
 def source_file(config: Config, method: str) -> Path:
     source = config.methods[method].source or method
-    return METHOD_SOURCES.get(source, Path(source))
+    return METHOD_SOURCES.get(source) or Path(source)
 
 
 def has_keypoints(config: Config, name: str) -> bool:

@@ -13,6 +13,7 @@ from otgm.plan.experiments import EXPERIMENTS
 from otgm.plan.selection import asked_recipes, method_names, selected_methods
 from otgm.store.cells import Cell
 from otgm.store.code import Code
+from otgm.store.garbage import collector_paused
 from otgm.store.ledger import Ledger, Recipe
 from otgm.store.runs import Runs
 from otgm.store.standing import FORMAT_1_REMARK, judged, without_conflicts
@@ -22,6 +23,7 @@ from otgm.store.steps import Step
 class Plan:
     """Making one reads the config's code, but no data and no run. `forced` says which jobs to run afresh."""
 
+    @collector_paused()
     def __init__(self, config: Config, forced: Callable[[str], bool] = lambda job: False) -> None:
         self.config, self.forced = config, forced
         self.code, self.ledger, self.methods = Code(), Ledger(config.out), selected_methods(config)
@@ -56,6 +58,7 @@ class Plan:
         return Runs(self.config.out, steps, (step for each in stored for step in each.steps), distrusted)
 
     @cached_property
+    @collector_paused()
     def unfinished(self) -> list[Step]:
         return [step for steps in self.jobs.values() for step in steps if self.runs.flaw(step.folder)]
 

@@ -11,20 +11,16 @@ from pathlib import PurePosixPath
 from otgm.config.loading import load_config
 from otgm.config.schema import Config
 from otgm.errors import OtgmError
+from otgm.plan.narrowing import narrowed_to
 from otgm.plan.plan import Plan
 from otgm.plan.receipts import REDO, write_receipt
-from otgm.plan.selection import selected_methods
 from otgm.stages.supervisor import supervise
 from otgm.store.cells import MANIFEST, Manifest
-from otgm.store.escaping import file_name
 from otgm.store.runs import Runs
 
 
 def _run_bundle(config: Config, job: str, call: str) -> None:
-    if job.startswith("train/"):  # planning the other methods would take longer than many a run
-        own = [name for name in selected_methods(config) if f".{file_name(name)}." in job]
-        config.select.methods = own or config.select.methods
-    jobs = Plan(config).jobs
+    jobs = Plan(narrowed_to(job, config)).jobs
     steps, every_step = jobs.get(job, []), [step for steps in jobs.values() for step in steps]
     supervise(steps, Runs(config.out, every_step), call, redo=call.endswith(REDO))
     runs = Runs(config.out, every_step)

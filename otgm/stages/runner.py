@@ -1,11 +1,14 @@
 """Run steps in this process. One that fails leaves a `problem.txt`, and the others go on."""
 
+import gc
 import importlib
 import shutil
 import sys
 import time
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 from otgm.errors import OtgmError
 from otgm.stages.failures import TRACEBACK, explained
@@ -13,6 +16,7 @@ from otgm.stages.late_imports import noting_imports
 from otgm.stages.provenance import provenance
 from otgm.store.code import Code
 from otgm.store.files import write_text
+from otgm.store.garbage import collector_paused
 from otgm.store.locks import locked
 from otgm.store.records import RECORD_FORMAT, FileState, Record
 from otgm.store.runs import PROBLEM, STARTED, Runs
@@ -20,6 +24,14 @@ from otgm.store.steps import Step, Work
 
 DONE, FAILED = "done: ", "failed: "
 _TRIES = 3  # a raw file that is saved while it is read is read again
+
+
+@cache
+def _stage(name: str) -> ModuleType:
+    with collector_paused():
+        module = importlib.import_module(f"otgm.stages.{name}")
+        gc.freeze()  # libraries stay to the end, so no later collection need look at them
+    return module
 
 
 def _perform(step: Step, runs: Runs, call: str) -> None:
@@ -30,7 +42,7 @@ def _perform(step: Step, runs: Runs, call: str) -> None:
     work = Work(
         step.spec, folder, {role: runs.out / path for role, path in step.inputs.items()}, step.context
     )
-    stage = importlib.import_module(f"otgm.stages.{step.stage}")
+    stage = _stage(step.stage)
     started = time.perf_counter()
     with noting_imports(step.context.source) as imported:
         facts = stage.run(work)

@@ -1,6 +1,7 @@
 """The key of a step's code: what its files do, not how they are written or where they lie."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from otgm.store.files import file_hash, value_hash
@@ -12,14 +13,15 @@ from otgm.store.watching import content_hash, listing_hash
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
 _WEIGHT_SETTINGS = ("config.json", "preprocessor_config.json")
 WEIGHTS_ENTRY = "the backbone's weights"
+Reader = Callable[[Path, tuple[Path, ...]], Module]
 
 
-def closure(entry: Path) -> dict[Path, Module]:
+def closure(entry: Path, read: Reader = read_module) -> dict[Path, Module]:
     """The file and all that it imports, however deep, plumbing and installed libraries aside."""
     roots, found, waiting = search_path(entry), {}, [entry]
     while waiting:
         if (path := waiting.pop()) not in found:
-            found[path] = read_module(path, roots)
+            found[path] = read(path, roots)
             waiting += found[path].runs
     return found
 
@@ -40,9 +42,9 @@ def _content(path: Path, _listing: str) -> str:
     return content_hash(path)
 
 
-def hashes_from(entry: Path) -> dict[str, str]:
+def hashes_from(entry: Path, read: Reader = read_module) -> dict[str, str]:
     """A hash for each file that `entry` runs or declares, by name."""
-    modules, hashes = closure(entry), {}
+    modules, hashes = closure(entry, read), {}
     for path, module in modules.items():
         # An import counts by what it finds, so moving a module changes none of its importers.
         found = [modules[target].body for target in module.targets]
@@ -67,7 +69,7 @@ class Code:
     """Today's code. Each file is read once in this object's life."""
 
     def __init__(self) -> None:
-        self._from = cache(hashes_from)
+        self._from = cache(partial(hashes_from, read=cache(read_module)))
         self.weights = cache(lambda path: _weights_hash(path, listing_hash(path)))
         self._key = cache(lambda *what: value_hash(sorted(set(self._hashes(*what).values()))))
 

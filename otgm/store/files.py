@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
+_canonical_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 @contextmanager
@@ -43,4 +44,4 @@ def file_hash(path: Path) -> str:
 
 def value_hash(value: Any) -> str:
     """A short hash of anything that JSON can hold, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return hashlib.sha256(_canonical_json(value).encode()).hexdigest()[:16]

@@ -47,8 +47,9 @@ def package_file(module: str) -> Path:
     return PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
 
 
-def module_files(name: str, level: int, importer: Path, roots: tuple[Path, ...]) -> list[Path]:
-    """The files that importing `name` runs, outermost first, unless they belong to an installed library."""
+@cache
+def _candidates(name: str, level: int, importer: Path, roots: tuple[Path, ...]) -> list[list[Path]]:
+    """For each place that `name` may be found in, the files that importing it would run."""
     parts = name.split(".")
     if level:
         roots = tuple(importer.parents[level - 1 : level])
@@ -56,17 +57,23 @@ def module_files(name: str, level: int, importer: Path, roots: tuple[Path, ...])
         roots = (PACKAGE.parent,)
     elif importer.is_relative_to(PACKAGE):
         return []
-    for root in roots:
-        stems = [root.joinpath(*parts[:depth]) for depth in range(not level, len(parts) + 1)]
-        files = [
-            path
-            for stem in stems
-            for path in (stem / "__init__.py", *([] if stem == root else [stem.with_name(f"{stem.name}.py")]))
-            if path.is_file()
-        ]
-        if files:
-            return files
-    return []
+    return [
+        [path for depth in range(not level, len(parts) + 1) for path in _files_of(root, *parts[:depth])]
+        for root in roots
+    ]
+
+
+@cache
+def _files_of(root: Path, *parts: str) -> list[Path]:
+    """As a package, and as a module."""
+    stem = root.joinpath(*parts)
+    return [stem / "__init__.py", *([] if stem == root else [stem.with_name(f"{stem.name}.py")])]
+
+
+def module_files(name: str, level: int, importer: Path, roots: tuple[Path, ...]) -> list[Path]:
+    """The files that importing `name` runs, outermost first, unless they belong to an installed library."""
+    found = (list(filter(Path.is_file, paths)) for paths in _candidates(name, level, importer, roots))
+    return next(filter(None, found), [])
 
 
 def parse(content: bytes) -> ast.Module:
@@ -92,17 +99,22 @@ class _Import:
     bound: str
 
 
+def _blocks(tree: ast.Module) -> list[list[ast.stmt]]:
+    """Every list of statements, breadth first. `ast.walk` would visit each expression too."""
+    nodes: list[ast.AST] = [tree]
+    blocks = []
+    for node in nodes:
+        for field in ("body", "handlers", "cases", "orelse", "finalbody"):
+            nodes += (children := getattr(node, field, []))
+            blocks += [children] * (field not in ("handlers", "cases"))
+    return blocks
+
+
 @cache
 def _stripped(content: bytes) -> tuple[str, tuple[_Import, ...], tuple[str, ...]]:
     """The code with each import cut down to the name that it binds; the imports in order; DATA_FILES."""
     tree, imports = parse(content), []
-    blocks = [
-        block
-        for node in ast.walk(tree)
-        for field in ("body", "orelse", "finalbody")
-        if isinstance(block := getattr(node, field, None), list)
-    ]
-    for block in blocks:
+    for block in _blocks(tree):
         statements, block[:] = [node for node in block if not _is_docstring(node)], []
         for importing, run in groupby(statements, lambda node: isinstance(node, ast.Import | ast.ImportFrom)):
             if not importing:
