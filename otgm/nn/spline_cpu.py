@@ -14,6 +14,8 @@ from otgm.store.compilation import cached_njit
 REORDER = {"reassoc", "contract"}
 # Torch multiplies with MKL, which is the faster on Intel's processors, and NumPy's OpenBLAS on AMD's.
 ON_AMD = get_host_cpu_name().startswith("znver")
+# Below so many multiplications, calling torch costs more than MKL saves.
+FEW = 1_000_000
 # From this width on, OpenBLAS is faster with transposed weights as the left factor.
 WIDE = 512
 
@@ -85,7 +87,7 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    if not ON_AMD:
+    if not ON_AMD and left.size * right.shape[1] >= FEW:
         torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=torch.from_numpy(out))
     elif right.flags.f_contiguous and len(right) >= WIDE:
         out[:] = (right.T @ left.T).T

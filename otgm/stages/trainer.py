@@ -54,13 +54,16 @@ class Trainer:
         self.terms: list[dict[str, float]] = []  # for each step, the loss's named terms
         self.validation: dict[int, float] = {}  # percent right, after so many steps
         self.seconds = 0.0
+        # Seeding every kind of device takes a twentieth of a small step.
+        on_cpu = torch.device(batches.store.device).type == "cpu"
+        self._seed = torch.default_generator.manual_seed if on_cpu else torch.manual_seed
 
     def advance(self) -> None:
         started, done, steps = time.perf_counter(), len(self.losses), self.settings.steps
         halvings = sum(done >= round(share * steps) for share in self.settings.halve_at)
         for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
             group["lr"] = rate * 0.5**halvings
-        torch.manual_seed(int(np.random.SeedSequence([self.batches.seed, done]).generate_state(1)[0]))
+        self._seed(int(np.random.SeedSequence([self.batches.seed, done]).generate_state(1)[0]))
         loss, terms = _summed(self.matcher.loss(*self.batches.draw(done, (done + 1) / steps)))
         total, terms = _numbers(loss, terms)
         if not math.isfinite(total):

@@ -16,6 +16,7 @@ X, EDGES, PSEUDO = REFERENCE["x"], REFERENCE["edge_index"], REFERENCE["pseudo"]
 @pytest.fixture(params=["compiled", "compiled, on AMD", "plain torch"])
 def layer(request, monkeypatch):
     monkeypatch.setattr("otgm.nn.spline_cpu.ON_AMD", "AMD" in request.param)
+    monkeypatch.setattr("otgm.nn.spline_cpu.FEW", 0)
     if request.param == "plain torch":
         monkeypatch.setattr(spline.CpuSplineConv, "apply", spline.convolve_anywhere)
     layer = SplineConv(6, 4).double()
