@@ -40,8 +40,17 @@ def validated(model: type[AnySection], content: Any, *prefix: str) -> AnySection
         raise OtgmError(_explained(first, ".".join(map(str, [*prefix, *first["loc"]])))) from None
 
 
+def _lift_limits(preset: Layer, above: Layer) -> None:
+    """Where a layer selects data sets or methods, the preset's experiments no longer choose their own."""
+    for kind in above["select"] if isinstance(above.get("select"), dict) else ():
+        for name, settings in preset["experiments"].items():
+            if (name, kind) != ("beta", "methods"):  # those are the methods that have a β
+                settings.pop(kind, None)
+
+
 def _preset(name: str) -> Layer:
     full, own = (read_layer(BUNDLE / "workflow" / "config" / f"{each}.yaml") for each in ("full", name))
+    _lift_limits(full, own)
     # A sweep's budget is stated against the preset's own, so it is never inherited.
     return merged(full, own) | {"sweep_training": own.get("sweep_training", {})}
 
@@ -56,9 +65,7 @@ def _yield_to(user: Layer, defaults: Layer) -> None:
         for settings in defaults["experiments"].values():
             if "seeds" in settings:
                 settings["seeds"] = user["seeds"]
-    for kind in user["select"] if isinstance(user.get("select"), dict) else ():
-        for name in defaults["experiments"].keys() - {"beta"}:  # there, `methods` names those that have a β
-            defaults["experiments"][name].pop(kind, None)
+    _lift_limits(defaults, user)
     methods = user["methods"] if isinstance(user.get("methods"), dict) else {}
     taken = {name for name, method in methods.items() if isinstance(method, dict) and method.get("source")}
     for schedule in defaults["schedules"]:

@@ -1,4 +1,4 @@
-# Every data set, method and experiment, on a CPU. The other presets start from this one.
+# Every method and experiment, on a CPU. The other presets start from this one.
 download: true
 device: cpu
 threads: 1
@@ -25,12 +25,34 @@ schedules:
 datasets: {}
 methods: {}
 
+# Each experiment's own `datasets` and `methods` keep the whole run short. They give way to those that you select.
 experiments:
-  transfer: {datasets: [willow, cub, lsp, animal-pose]}
-  noise-swap: {datasets: [willow, lsp]}
-  noise: {rates: [0, 0.1, 0.2, 0.3, 0.4, 0.5], diagnose_at: 0.3}
-  beta: {methods: [otgm], values: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1], rates: [0, 0.3]}
+  accuracy:
+    datasets: [willow, cub, lsp, animal-pose, spair71k, voc]
+  partial:
+    datasets: [willow, cub, lsp, spair71k, voc]
+    methods: [otgm, otgm-atlas, url, bbgm, common, common-plus, infonce, ngmv2, lightglue, rrwm, hungarian]
+  partial-missing:
+    datasets: [willow]
+    methods: [otgm, otgm-atlas, url, common, common-plus, lightglue, hungarian]
+  transfer:
+    datasets: [lsp, animal-pose]
+  noise:
+    datasets: [willow, lsp]
+    methods: [otgm, otgm-trust, otgm-atlas, url, bbgm, common, asar, infonce]
+    rates: [0, 0.3, 0.5]
+    diagnose_at: 0.3
+  noise-swap:
+    datasets: [willow, lsp]
+    methods: [otgm, otgm-trust, otgm-atlas, url, common]
+    rates: [0, 0.3]
+  beta:
+    datasets: [willow, lsp]
+    methods: [otgm]
+    values: [0, 0.3, 0.6, 1]
+    rates: [0, 0.3]
   ablation:
+    datasets: [willow, lsp]
     rates: [0.3]
     variants:
       - {method: otgm}

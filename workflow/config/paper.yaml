@@ -12,6 +12,10 @@ select:
             gwdr, gwdr-random, gwdr-pca, gwdr-kernel-pca, embed-then-cluster, cluster-then-embed]
 backbone: {name: vgg16-bn, finetune: true}
 training: {steps: 1000, width: 1024, dropout: 0, learning_rate: 0.0003, backbone_rate: 0.00002, halve_at: [0.6]}
+experiments:
+  noise: {rates: [0, 0.1, 0.2, 0.3, 0.4, 0.5]}
+  noise-swap: {rates: [0, 0.3, 0.5]}
+  beta: {values: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]}
 schedules:
   - methods: [otgm, otgm-trust, common, infonce]
     datasets: [voc]

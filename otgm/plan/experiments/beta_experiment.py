@@ -5,7 +5,7 @@ from itertools import product
 
 from otgm.config.loading import source_file
 from otgm.config.names import known
-from otgm.config.schema import Section, Shares
+from otgm.config.schema import Scope, Section, Shares
 from otgm.plan.matching import on_every_set
 from otgm.plan.planner import Planner
 from otgm.plan.trials import Trial
@@ -15,6 +15,7 @@ TABLES = ("beta",)
 
 
 class Settings(Section):
+    datasets: list[str] | None = None
     methods: list[str]
     values: Shares
     rates: Shares
@@ -30,4 +31,4 @@ def cells(planner: Planner, settings: Settings) -> Iterator[Recipe]:
             for rate, beta in product(settings.rates, settings.values):
                 yield Trial("beta", method, sweep=True, noise=rate, options={"beta": beta})
 
-    return on_every_set(planner, trials)
+    return on_every_set(planner.within(Scope(datasets=settings.datasets)), trials)
