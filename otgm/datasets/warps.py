@@ -1,6 +1,6 @@
 """An embedded keypoint set: photographs that ship with scikit-image, seen through seeded warps.
 
-Each photograph is a class, cut into a 3×3 grid. A cell is a scene with its own keypoints and belongs to one
+Each photograph is a class, cut into a 3×3 grid. A tile is a scene with its own keypoints and belongs to one
 split, so training never sees a test pixel. A view of a scene is a homography, a change of light, blur, noise
 and occluding patches. A pair's difficulty is the higher level of its two views.
 """
@@ -29,7 +29,7 @@ PHOTOGRAPHS = {
     "tissue": "ihc.png",
 }
 GRID = 3
-TEST_CELLS = (3, 7)
+TEST_TILES = (3, 7)
 VIEW_LEVELS = {"train": (0, 0, 1, 2), "test": (0, 0, 0, 0, 0, 0, 1, 1, 2, 2)}  # 15, 13 and 17 test pairs
 KEYPOINTS = 14
 SPREAD = 56  # keypoints lie this near the centre, so that no warp takes them out of the frame
@@ -58,15 +58,15 @@ def load(_: Raw) -> Collection:
     objects, pairs, pictures = [], [], {}
     for number, (category, file) in enumerate(PHOTOGRAPHS.items()):
         photograph = open_rgb(Path(str(files("skimage") / "data" / file)))
-        for cell in range(GRID * GRID):
-            random = np.random.default_rng([number, cell])
-            scene, split = f"{category}/{cell}", "test" if cell in TEST_CELLS else "train"
-            pixels = _cut(photograph, cell)
+        for tile in range(GRID * GRID):
+            random = np.random.default_rng([number, tile])
+            scene, split = f"{category}/{tile}", "test" if tile in TEST_TILES else "train"
+            pixels = _cut(photograph, tile)
             points = _corners(pixels)
             views = {f"{scene}-{view}": level for view, level in enumerate(VIEW_LEVELS[split])}
             for name, level in views.items():
                 pictures[name], seen = _view(pixels, points, LEVELS[level], random)
-                keypoints = {f"{cell}-{label}": point for label, point in seen.items()}
+                keypoints = {f"{tile}-{label}": point for label, point in seen.items()}
                 objects.append(Annotated(name, name, category, split, keypoints, scene=scene))
             for source, target in combinations(views, 2):
                 pairs.append(
@@ -75,9 +75,9 @@ def load(_: Raw) -> Collection:
     return Collection(objects, pictures.__getitem__, test_pairs=None, pairs=pairs, difficulty="warp level")
 
 
-def _cut(photograph: Image.Image, cell: int) -> np.ndarray:
+def _cut(photograph: Image.Image, tile: int) -> np.ndarray:
     width, height = photograph.width // GRID, photograph.height // GRID
-    left, top = cell % GRID * width, cell // GRID * height
+    left, top = tile % GRID * width, tile // GRID * height
     return crop_to_frame(photograph.crop((left, top, left + width, top + height)), None, np.empty(0))[0]
 
 
@@ -119,7 +119,7 @@ def _view(
 ) -> tuple[Image.Image, dict[int, tuple[float, float]]]:
     """A warped picture of a scene, and the keypoints that it shows, by number."""
     forward = _homography(level, random)
-    # The scene is mirrored beyond its border, where the neighbouring cell may belong to the other split.
+    # The scene is mirrored beyond its border, where the neighbouring tile may belong to the other split.
     mirrored = Image.fromarray(np.pad(pixels, ((FRAME, FRAME), (FRAME, FRAME), (0, 0)), "symmetric"))
     back = _shift(FRAME, FRAME) @ np.linalg.inv(forward)
     coefficients = (back / back[2, 2]).ravel()[:8].tolist()
