@@ -1,6 +1,7 @@
 """A prepared keypoint set as batches of graphs. Images and maps stay on disk until a batch needs them."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class ImageStore:
     def images(self, rows: np.ndarray) -> Images:
         if isinstance(self.content, FeatureMaps):
             return replace(self.content, rows=torch.as_tensor(rows, dtype=torch.long))
-        return standardise(self.content[rows]).to(self.device)
+        return standardise(self.content[rows], self.device)
 
     def graphs(self, rows: np.ndarray, points: list[np.ndarray]) -> Graphs:
         return build_graphs(points, self.images(rows), self.device)
@@ -69,7 +70,8 @@ def without_outliers(training: TrainingSet) -> TrainingSet:
 class TrainingBatches:
     """Draws a class uniformly, then one of its pairs. A batch depends on the seed and the step alone.
 
-    Both graphs keep only the keypoints that they share, unless `whole` is set.
+    Both graphs keep only the keypoints that they share, unless `whole` is set. While a step runs, a thread
+    reads the next step's crops from the disk.
     """
 
     def __init__(
@@ -78,6 +80,24 @@ class TrainingBatches:
         self.training, self.store, self.size, self.seed, self.whole = training, store, size, seed, whole
         category = training.category[training.pairs[:, 0]]
         self.classes = [training.pairs[category == number] for number in np.unique(category)]
+        self._reader = ThreadPoolExecutor(1)
+        self._read_ahead: dict[int, Future[np.ndarray]] = {}
+
+    def _pairs(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
+        """The step's (size, 2) pairs, and its generator after drawing them."""
+        random = np.random.default_rng([self.seed, step])
+        classes = [self.classes[number] for number in random.integers(len(self.classes), size=self.size)]
+        return np.array([random.permutation(pairs[random.integers(len(pairs))]) for pairs in classes]), random
+
+    def _images(self, step: int, pairs: np.ndarray) -> list[Images]:
+        """Those of the sources, and those of the targets."""
+        crops, objects = self.store.content, self.training.objects
+        if isinstance(crops, FeatureMaps):
+            return [self.store.images(rows) for rows in objects[pairs.T]]
+        sides = self._read_ahead[step].result() if step in self._read_ahead else crops[objects[pairs.T]]
+        following = objects[self._pairs(step + 1)[0].T]
+        self._read_ahead = {step + 1: self._reader.submit(crops.__getitem__, following)}
+        return [standardise(side, self.store.device) for side in sides]
 
     def _keypoints(self, pair: np.ndarray) -> list[np.ndarray]:
         rows = [np.arange(*self.training.offsets[end : end + 2]) for end in pair]
@@ -90,9 +110,7 @@ class TrainingBatches:
         return ((labels == self.training.labels[target]) & (labels >= 0)).nonzero()
 
     def draw(self, step: int, progress: float) -> tuple[PairBatch, Targets]:
-        random = np.random.default_rng([self.seed, step])
-        classes = [self.classes[number] for number in random.integers(len(self.classes), size=self.size)]
-        pairs = np.array([random.permutation(pairs[random.integers(len(pairs))]) for pairs in classes])
+        pairs, random = self._pairs(step)
         source_ids, target_ids, partners, start = [], [], [], 0
         for pair in pairs:
             source, target = (rows[random.permutation(len(rows))] for rows in self._keypoints(pair))
@@ -103,8 +121,8 @@ class TrainingBatches:
             partners[-1][matched] = start + positions
             start += len(target)
         sides = [
-            self.store.graphs(self.training.objects[objects], [self.training.points[rows] for rows in ids])
-            for objects, ids in zip(pairs.T, (source_ids, target_ids), strict=True)
+            build_graphs([self.training.points[rows] for rows in ids], images, self.store.device)
+            for images, ids in zip(self._images(step, pairs), (source_ids, target_ids), strict=True)
         ]
         partner, source_rows, target_rows = (
             to_device(np.concatenate(parts), self.store.device)

@@ -14,6 +14,7 @@ from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_b
 from otgm.data.prepared import FrozenPairs
 from otgm.nn.contrastive import untrained_embeddings
 from otgm.nn.encoder import Encoder
+from otgm.stages.map_cache import encoding_once
 from otgm.stages.models import image_store, new_matcher, noisy_training_set, trained_matcher
 from otgm.store.specs import DiagnoseSpec, Facts
 from otgm.store.steps import Work
@@ -46,19 +47,16 @@ def _edges(encoder: Encoder, batch: PairBatch, displaced: np.ndarray) -> dict[st
     }
 
 
-@torch.no_grad()
-def run(work: Work[DiagnoseSpec]) -> Facts:
-    store, training = image_store(work), noisy_training_set(work)
-    displaced = np.load(work.inputs["noise"] / "mask.npy")
-    untrained, trained = new_matcher(work.spec, work.context, store), trained_matcher(work, store)
+def _on_training_pairs(
+    untrained: Matcher, trained: Matcher, batches: TrainingBatches, displaced: np.ndarray
+) -> dict[str, np.ndarray]:
+    """For each annotated match: whether it is noisy, and its ends' similarity before and after training."""
     embeddings: dict[str, Callable[[PairBatch], tuple[torch.Tensor, torch.Tensor]]] = {}
     if isinstance(untrained.encoder, Encoder):  # a user's method may bring an encoder of its own
         embeddings["raw"] = partial(untrained_embeddings, untrained.encoder)
     embeddings |= {"before": untrained.embed, "after": trained.embed}
-    size = work.spec.training.batch
-    batches = TrainingBatches(training, store, size, work.spec.seed)
     columns: dict[str, list[np.ndarray]] = defaultdict(list)
-    for number in range(max(1, TRAINING_PAIRS // size)):
+    for number in range(max(1, TRAINING_PAIRS // batches.size)):
         batch, targets = batches.draw(number, 1.0)
         ends = targets.source_ids.cpu().numpy(), targets.target_ids[targets.partner].cpu().numpy()
         columns["noisy"].append(displaced[ends[0]] | displaced[ends[1]])
@@ -71,10 +69,19 @@ def run(work: Work[DiagnoseSpec]) -> Facts:
             columns[moment].append(
                 functional.cosine_similarity(source, target[targets.partner]).cpu().numpy()
             )
-    arrays = {name: np.concatenate(parts) for name, parts in columns.items()}
-    arrays["w1"] = np.array(
-        _first_wasserstein(trained, FrozenPairs.load(work.inputs["prepare"] / "test.npz"), store)
-    )
+    return {name: np.concatenate(parts) for name, parts in columns.items()}
+
+
+@torch.no_grad()
+def run(work: Work[DiagnoseSpec]) -> Facts:
+    store, training = image_store(work), noisy_training_set(work)
+    displaced = np.load(work.inputs["noise"] / "mask.npy")
+    untrained, trained = new_matcher(work.spec, work.context, store), trained_matcher(work, store)
+    batches = TrainingBatches(training, store, work.spec.training.batch, work.spec.seed)
+    pairs = FrozenPairs.load(work.inputs["prepare"] / "test.npz")
+    with encoding_once(untrained, trained, folder=work.folder):
+        arrays = _on_training_pairs(untrained, trained, batches, displaced)
+        arrays["w1"] = np.array(_first_wasserstein(trained, pairs, store))
     untrained.prepare(annotations(training, store))
     if (trust := untrained.trust) is not None:
         arrays |= {"trust": trust.cpu().numpy(), "displaced": displaced}

@@ -22,6 +22,7 @@ from otgm.methods.rejection import Rejection, checked_scores, gives_scores
 from otgm.nn.backbones import Backbone, load_backbone, standardise
 from otgm.nn.frame import MAX_KEYPOINTS
 from otgm.nn.graphs import build_graphs
+from otgm.stages.map_cache import encoding_once
 from otgm.stages.models import WEIGHTS, assemble_matcher
 from otgm.stages.predict import partners
 from otgm.stages.reject import stored_rejection
@@ -105,12 +106,13 @@ class Model:
     def match(self, source: Graphs, target: Graphs) -> tuple[np.ndarray, np.ndarray]:
         """Each source point's partner or -1, and the confidence of each match, NaN where there is none."""
         batch = PairBatch(source, target)
-        matching = partners(self.matcher, batch, self.rejection).numpy()
-        if gives_scores(self.matcher):
-            scores = checked_scores(self.matcher, batch)[0]
-        else:
-            ours, theirs = map(functional.normalize, self.matcher.embed(batch))
-            scores = ours @ theirs.T
+        with encoding_once(self.matcher):
+            matching = partners(self.matcher, batch, self.rejection).numpy()
+            if gives_scores(self.matcher):
+                scores = checked_scores(self.matcher, batch)[0]
+            else:
+                ours, theirs = map(functional.normalize, self.matcher.embed(batch))
+                scores = ours @ theirs.T
         chances = self.rejection.confidence(scores.numpy()) if self.rejection else _preference(scores)
         return matching, np.where(matching >= 0, chances[np.arange(len(matching)), matching], np.nan)
 

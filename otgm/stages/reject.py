@@ -8,6 +8,7 @@ import numpy as np
 from otgm.data.batches import frozen_batches
 from otgm.data.prepared import FrozenPairs
 from otgm.methods.rejection import Rejection, fit_rejection, gives_scores
+from otgm.stages.map_cache import encoding_once
 from otgm.stages.models import WEIGHTS, image_store, trained_matcher
 from otgm.store.files import FORMAT_VERSION, file_hash, read_json, write_json
 from otgm.store.specs import RejectFacts, RejectSpec
@@ -25,7 +26,8 @@ def run(work: Work[RejectSpec]) -> RejectFacts:
     store, prepared, rejection = image_store(work), work.inputs["prepare"], None
     if gives_scores(matcher := trained_matcher(work, store)):
         batches = frozen_batches(FrozenPairs.load(prepared / "heldout.npz"), store)
-        rejection = asdict(fit_rejection(matcher, batches, np.load(prepared / "heldout-truth.npy")))
+        with encoding_once(matcher, folder=work.folder):
+            rejection = asdict(fit_rejection(matcher, batches, np.load(prepared / "heldout-truth.npy")))
     write_json(work.folder / _FILE, {"format": FORMAT_VERSION, "rejection": rejection})
     return RejectFacts(
         rejects=rejection is not None,

@@ -7,6 +7,7 @@ import pandas as pd
 
 from otgm.api import Graphs
 from otgm.stages.inference import Model
+from otgm.stages.map_cache import encoding_once
 
 
 def tracks(model: Model, graphs: Sequence[Graphs]) -> pd.DataFrame:
@@ -15,6 +16,11 @@ def tracks(model: Model, graphs: Sequence[Graphs]) -> pd.DataFrame:
     Points of one name form a track. An image without names is matched to a hub: the one with most names,
     or else with most points.
     """
+    with encoding_once(model.matcher):
+        return _tracks(model, graphs)
+
+
+def _tracks(model: Model, graphs: Sequence[Graphs]) -> pd.DataFrame:
     images = [
         pd.DataFrame(dict(zip(("name", "confidence"), model.named(each), strict=True))) for each in graphs
     ]

@@ -17,6 +17,7 @@ from otgm.api import Matcher
 from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_batches, without_outliers
 from otgm.data.prepared import FrozenPairs, write_csv
 from otgm.methods.plugin import checked_prediction
+from otgm.stages.map_cache import encoding_once
 from otgm.stages.models import WEIGHTS, image_store, new_matcher, noisy_training_set
 from otgm.stages.trainer import Trainer
 from otgm.store.escaping import csv_text
@@ -50,12 +51,11 @@ def _validator(work: Work[TrainSpec], store: ImageStore) -> Callable[[Matcher], 
     def percent_right(matcher: Matcher) -> float:
         modes = [(module, module.training) for module in matcher.modules()]
         matcher.eval()
-        found = torch.cat(
-            [checked_prediction(matcher, batch).cpu() for batch in frozen_batches(sample, store)]
-        )
+        with encoding_once(matcher, folder=work.folder):
+            found = [checked_prediction(matcher, batch).cpu() for batch in frozen_batches(sample, store)]
         for module, training in modes:
             module.training = training
-        return 100 * float((found.numpy() == truth)[truth >= 0].mean())
+        return 100 * float((torch.cat(found).numpy() == truth)[truth >= 0].mean())
 
     return percent_right
 

@@ -1,5 +1,6 @@
 """Training and test batches, where not every keypoint has a partner."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from otgm.api import FeatureMaps
 from otgm.data.batches import ImageStore, TrainingBatches, annotations, frozen_batches, without_outliers
 from otgm.data.prepared import FrozenPairs, TrainingSet
+from otgm.nn.backbones import standardise
 
 LABELS = [[0, -1, 1, 2, -1], [-1, 2, 3, 1], [1, 0, 3, 2, -1, -1]]
 STORE = ImageStore(FeatureMaps((torch.zeros(3, 2, 2, 1),), torch.zeros(3, 1), torch.arange(3)))
@@ -70,3 +72,30 @@ def test_frozen_pairs_may_have_sides_of_unequal_size():
     (batch,) = frozen_batches(pairs, STORE)
     assert (batch.source.sizes.tolist(), batch.target.sizes.tolist()) == ([5, 4], [4, 6])
     np.testing.assert_array_equal(batch.target.points, TRAINING.points[5:])
+
+
+CROPS = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), dtype=np.uint8)
+
+
+def test_crops_are_read_ahead_by_another_thread():
+    readers = []
+
+    class Watched(np.ndarray):
+        def __getitem__(self, rows):
+            readers.append(threading.current_thread())
+            return np.asarray(self)[rows]
+
+    batches = TrainingBatches(TRAINING, ImageStore(CROPS.view(Watched)), 4, 0)
+    for step in range(6):
+        batches.draw(step, 1.0)
+    assert readers.count(threading.current_thread()) == 1  # the first step's
+    assert len(readers) in (6, 7)
+
+
+def test_a_batch_of_crops_does_not_depend_on_the_steps_before_it():
+    of_crops, of_maps = (TrainingBatches(TRAINING, store, 4, 0) for store in (ImageStore(CROPS), STORE))
+    for step in (0, 1, 2, 7, 8, 8, 1):
+        (found, _), (expected, _) = of_crops.draw(step, 1.0), of_maps.draw(step, 1.0)
+        for ours, theirs in ((found.source, expected.source), (found.target, expected.target)):
+            assert torch.equal(ours.points, theirs.points)
+            assert torch.equal(ours.images, standardise(CROPS[theirs.images.rows]))
