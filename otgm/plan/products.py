@@ -10,6 +10,7 @@ from otgm.plan.plan import Plan
 from otgm.store.cells import MANIFEST, Cell, Titles
 from otgm.store.escaping import file_name
 from otgm.store.files import file_hash, value_hash
+from otgm.store.garbage import collector_paused
 from otgm.store.shipped import REPORT_FILES
 from otgm.store.steps import Context
 
@@ -59,12 +60,13 @@ def _given(titles: dict[str, Any]) -> dict[str, Any]:
 def basis_of(plan: Plan, cells: Iterable[Cell]) -> str:
     """A hash of all that a report on these cells is made from."""
     made_from = []
-    for cell in cells:
+    for cell in sorted(cells, key=lambda cell: cell.key):
+        fields = vars(cell) | {"training": cell.training and vars(cell.training)}
         records = [] if cell.problem else map(plan.runs.finished, cell.folders.values())
-        made_from.append([repr(cell), [record and (record.digest, record.seconds) for record in records]])
+        made_from.append([fields, [record and (record.digest, record.seconds) for record in records]])
     code = plan.code.key("report", Context()), list(map(file_hash, REPORT_FILES))
     settings = plan.config.preset, titles_of(plan).model_dump()
-    return value_hash([settings, sorted(made_from, key=lambda entry: entry[0]), code])
+    return value_hash([settings, made_from, code])
 
 
 def printed_cells(plan: Plan, cells: list[Cell]) -> list[Cell]:
@@ -85,6 +87,7 @@ def printed_file(plan: Plan, cells: list[Cell]) -> Path:
     return plan.config.out / "runs" / "done" / "report" / f"{basis_of(plan, printed_cells(plan, cells))}.json"
 
 
+@collector_paused()
 def report_is_current(plan: Plan) -> bool:
     manifest, out = plan.ledger.manifest, plan.config.out
     if plan.unfinished or not manifest or not plan.adoptions.keys() <= plan.ledger.adoptions.keys():

@@ -1,5 +1,6 @@
 """`run.json`: written last into a step's folder, it says what the files were made from, and where."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,7 +77,7 @@ class Record(Provenance):
     def spec(self) -> Spec:
         return SPECS[self.stage](**self.options)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return value_hash({name: file.sha256 for name, file in self.files.items()})
 
