@@ -9,6 +9,7 @@ from otgm.evaluation.results import Result
 from otgm.reporting.exhibits.accuracy_tables import accuracy_tables, plain_tables, transfer_tables
 from otgm.reporting.exhibits.clustering_tables import clustering_exhibits
 from otgm.reporting.exhibits.diagnostics import diagnostic_exhibits
+from otgm.reporting.exhibits.overview import overview_pictures
 from otgm.reporting.exhibits.partial_tables import partial_tables
 from otgm.reporting.exhibits.running_time import running_time_tables
 from otgm.reporting.exhibits.sweeps import ablation_tables, beta_tables, noise_exhibits
@@ -44,5 +45,7 @@ def sections(
     for heading, experiment, make in [*_MATCHING, *further]:
         if experiment in experiments:
             found.setdefault(heading, []).extend(make(experiments[experiment]))
+    tables = (exhibit for exhibits in found.values() for exhibit in exhibits if isinstance(exhibit, Table))
+    found = {"At a glance": list(overview_pictures(tables, results)), **found}
     found["Clustering"] = list(clustering_exhibits(out, cells, clustering))
     return {heading: exhibits for heading, exhibits in found.items() if exhibits}

@@ -11,9 +11,9 @@ from otgm.evaluation.metrics import title_of
 from otgm.evaluation.notes import Note, matching_notes, validation_warning
 from otgm.evaluation.pair_lists import SUMMARY_GROUPS, Group
 from otgm.evaluation.results import Result, pairs_of, summary_group
-from otgm.reporting.exhibits.published import headline_figures, published_rows
-from otgm.reporting.exhibits.ranking import block_of, ranked, result_rows
-from otgm.reporting.exhibits.table import KEY, MEAN, METHOD_COLUMNS, Entry, Row, Table
+from otgm.reporting.exhibits.published import headline_figures, with_published
+from otgm.reporting.exhibits.ranking import method_rows, ranked, result_rows
+from otgm.reporting.exhibits.table import MEAN, METHOD_COLUMNS, Entry, Table
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name
 
@@ -24,25 +24,7 @@ _DIFFICULTY_NOTES = {
     "derived": "The groups are derived, as the data set has no viewpoint labels: they are the thirds of the "
     "pairs by the deformation that a similarity transform leaves.",
 }
-_OTHER_SETTING = Note(
-    "Published rows have their own backbones, training budgets and test pairs.",
-    "Published rows have their own budgets and test pairs.",
-    KEY,
-)
 _DERIVED = "The levels are thirds of the pairs by deformation."
-
-
-def method_rows(results: Sequence[Result], columns: Sequence[Sequence[Result]]) -> list[Row]:
-    """A row a method; each column holds rivals on one data set, scored on all its pairs."""
-    labels = grouped(results, lambda result: (mention.label_of(result.cell), result.cell.backbone))
-    entries = []
-    for rivals in columns:
-        by_label = {(mention.label_of(result.cell), result.cell.backbone): result for result in rivals}
-        entries.append(ranked([by_label.get(label) for label in labels], summary_group(rivals)))
-    return [
-        Row(list(names), [column[i] for column in entries], block_of(own))
-        for i, (names, own) in enumerate(labels.items())
-    ]
 
 
 def _group_table(
@@ -63,13 +45,6 @@ def _group_table(
         warning=validation_warning(results),
         printed=ran,
     )
-
-
-def with_published(table: Table, figures: pd.DataFrame, by: str, columns: Sequence[str]) -> Table:
-    table.published = published_rows(figures, by, columns)
-    if table.published:
-        table.notes = [*table.notes, _OTHER_SETTING]
-    return table
 
 
 def _overview(datasets: Mapping[str, list[Result]], published: pd.DataFrame) -> Table:

@@ -2,27 +2,31 @@
 
 from otgm.evaluation.notes import Note
 
-ARI_NOTE = Note(
-    "The poster states the kernel (mds: twice the centred Gram matrix) and uniform weights. The rest is our "
-    "reading: test splits, pixels in [0, 1], as many clusters as classes, the L2 loss, and a start from one "
-    "k-means run on the kernel's rows. Of the readings tried this one came closest to the poster's figures, "
-    "and none gave them all. The other rows use 50 principal components, and k-means 10 restarts. The "
-    "heat kernel has one setting for all data sets (10 neighbours weighted by 1/rank², cosine distance for "
-    "images), chosen without labels as the most stable under subsampling, among candidates that earlier "
-    "trials with labels had suggested. srGWB on it starts from the kmeans/heat row, so the difference "
-    "between those two rows is all that the Gromov-Wasserstein step adds.",
+POSTER_NOTE = Note(
+    "The mds rows follow the GWDR poster, which states the kernel (twice the centred Gram matrix) and "
+    "uniform weights. The rest is our reading: the L2 loss, a start from one k-means run on the kernel's "
+    "rows and, on its data sets, test splits, pixels in [0, 1] and as many clusters as classes. Of the "
+    "readings tried this one came closest to the poster's figures, and none gave them all.",
     "The MDS rows follow our reading of the GWDR poster; the others are our additions.",
+)
+ADDITIONS_NOTE = (
+    "The other rows use at most 50 principal components, and k-means 10 restarts. Plain k-means and spectral "
+    "clustering take the Euclidean distance. The heat kernel has one setting for all data sets (10 "
+    "neighbours weighted by 1/rank², cosine distance for images), chosen without labels as the most stable "
+    "under subsampling, among candidates that earlier trials with labels had suggested. srGWB on it starts "
+    "from the kmeans/heat row, so the difference between those two rows is all that the Gromov-Wasserstein "
+    "step adds."
 )
 LEIDEN_NOTE = Note(
     "Leiden alone is not told the number of clusters. It maximises modularity at resolution 1 on the heat "
-    "kernel's 10 neighbours, without the weights by rank, which lower its scores.",
+    "kernel's 10 neighbours, which it weighs alike, since the weights by rank would fragment its clusters.",
     "Leiden alone is not told the number of clusters.",
 )
 DIFFERENCES_NOTE = "Our mean minus the published one, and in brackets the poster's deviation over its seeds."
 GWDR_NOTE = Note(
-    "Neighbour embedding in two dimensions at the paper's perplexity (50) and fusion weight (0.5), on 50 "
-    "principal components. The paper starts from a random plan and we start from a spectral clustering, "
-    "which gives most of the homogeneity: cluster-then-embed is that start with its plan held fixed. "
+    "Neighbour embedding in two dimensions at the paper's perplexity (50) and fusion weight (0.5), on at "
+    "most 50 principal components. The paper starts from a random plan and we start from a spectral "
+    "clustering. Cluster-then-embed is that start with its plan held fixed, so it shows what GWDR adds. "
     "Embed-then-cluster is t-SNE followed by k-means. The silhouette is that of the prototypes, weighted by "
     "mass and labelled by their majority class, so it is 100 when no two share a class; without labels it is "
     "that of the clusters among the points. NMI and ARI follow a k-means of the prototypes into as many "
@@ -30,7 +34,7 @@ GWDR_NOTE = Note(
     "GWDR starts from a spectral clustering, where its paper starts at random.",
 )
 PROTOTYPES_NOTE = Note.in_full(
-    "A prototype's area is its mass. Where the data have labels, colour and number give its majority class."
+    "A prototype's area is its mass. Where the data have labels, its colour gives its majority class."
 )
 VARIANT_NOTES = {
     "gwdr-random": "The method gwdr-random starts from a random plan, as the paper does.",

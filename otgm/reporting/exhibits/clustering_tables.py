@@ -10,10 +10,11 @@ from otgm.evaluation import mention
 from otgm.evaluation.intervals import scores_tie
 from otgm.evaluation.notes import Note, seeds_note
 from otgm.reporting.exhibits.clustering_notes import (
-    ARI_NOTE,
+    ADDITIONS_NOTE,
     DIFFERENCES_NOTE,
     GWDR_NOTE,
     LEIDEN_NOTE,
+    POSTER_NOTE,
     PROTOTYPES_NOTE,
     VARIANT_NOTES,
 )
@@ -25,6 +26,7 @@ from otgm.reporting.rendering.prototypes import draw_prototypes
 from otgm.store.cells import Cell, grouped
 from otgm.store.escaping import file_name
 from otgm.store.files import read_json
+from otgm.store.records import Record
 
 _ARI_ROWS = [
     ("srgwi", "mds"),
@@ -80,8 +82,7 @@ def _data_note(out: Path, cells: list[Cell]) -> Note:
 
 def _leiden_note(out: Path, cells: list[Cell], wins: list[str]) -> Note:
     def clusters_found(cell: Cell) -> int:
-        with np.load(out / cell.folders["cluster"] / "labels.npz") as stored:
-            return next(len(np.unique(stored[name])) for name in stored if name.startswith("knn_"))
+        return next(iter(Record.load(out / cell.folders["cluster"]).facts["clusters_used"].values()))
 
     runs = [cell for cell in cells if cell.method == "leiden" and cell.problem is None]
     found = []
@@ -133,7 +134,8 @@ def _clustering_table(
             differences.append(f"{mention.method(str(method))}: {listed}.")
     leiden = rows["leiden", "knn"].entries if ("leiden", "knn") in rows else []
     notes: list[str | Note] = [
-        ARI_NOTE,
+        POSTER_NOTE,
+        ADDITIONS_NOTE,
         _leiden_note(out, cells, [headings[i] for i, entry in enumerate(leiden) if entry.best]),
         _data_note(out, cells),
         " ".join([DIFFERENCES_NOTE, *differences]) if differences else "",

@@ -68,13 +68,11 @@ def _charts(result: Result) -> list[Chart]:
 def training_charts(results: list[Result]) -> dict[str, dict[str, list[Chart]]]:
     """By experiment and data set, then by method and setting. A run that cells share is drawn once."""
     places: dict[str, dict[str, list[Chart]]] = {}
-    for result, *_ in grouped(
-        results, lambda r: tuple(cell.folders.get("train") for cell in r.done)
-    ).values():
+    by_runs = grouped(results, lambda result: tuple(cell.folders.get("train") for cell in result.done))
+    for result, *_ in by_runs.values():
         if charts := _charts(result):
             cell = result.cell
             place = f"{cell.experiment} on {mention.dataset(cell.trained_on or cell.dataset)}"
-            places.setdefault(place, {})[", ".join(filter(None, [mention.label_of(cell), cell.setting]))] = (
-                charts
-            )
+            method = ", ".join(filter(None, [mention.label_of(cell), cell.setting]))
+            places.setdefault(place, {})[method] = charts
     return places

@@ -122,7 +122,10 @@ def _histograms(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[
     subject = f"Similarity of true and noisy training correspondences on {where}"
     for name, title, own in in_figures(f"similarity-{place}", subject, runs, _MOST_ROWS):
         results = [run.result for run in own]
-        notes = [Note(f"{_HISTOGRAMS} It is the OTGM paper's Figure 5.", _HISTOGRAMS), *figure_notes(results)]
+        notes = [
+            Note(f"{_HISTOGRAMS} It follows the OTGM paper's Figure 5.", _HISTOGRAMS),
+            *figure_notes(results),
+        ]
         draw = partial(similarity_histograms, [_similarities(run, _moments(runs)) for run in own])
         yield Picture(name, title, draw, notes, validation_warning(results))
 

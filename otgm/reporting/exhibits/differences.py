@@ -72,15 +72,14 @@ def _differences(
     by_name = np.array(
         [percent(np.bincount(of_point, _right_points(r, pairs.truth)), counts) for r in rivals]
     )
+    larger_first = 1 + 1e-9 * np.diff(pairs.frozen.offsets)  # among equal gaps
     return Differences(
         f"{cell.experiment} on {mention.dataset(cell.dataset)}" + f", η = {cell.noise:g}" * bool(cell.noise),
         title_of(rivals[0].metric),
         rivals,
         pairs,
         [(*name, count) for name, count in zip(names, counts.tolist(), strict=True)],
-        _rankings(
-            by_pair, 1 + 1e-9 * np.diff(pairs.frozen.offsets)
-        ),  # of equal gaps, the larger pair's first
+        _rankings(by_pair, larger_first),
         _rankings(by_name, counts),  # or a name that occurs twice would lead
     )
 

@@ -10,9 +10,8 @@ from otgm.evaluation.intervals import LEVEL, margin_of
 from otgm.evaluation.metrics import METRICS, title_of
 from otgm.evaluation.notes import Note, matching_notes, validation_warning
 from otgm.evaluation.results import Result, pairs_of, summary_group
-from otgm.reporting.exhibits.accuracy_tables import method_rows, with_published
-from otgm.reporting.exhibits.published import PUBLISHED_OUTLIERS, partial_figures
-from otgm.reporting.exhibits.ranking import ranked, result_rows
+from otgm.reporting.exhibits.published import PUBLISHED_OUTLIERS, partial_figures, with_published
+from otgm.reporting.exhibits.ranking import method_rows, ranked, result_rows
 from otgm.reporting.exhibits.table import METHOD_COLUMNS, Entry, Table
 from otgm.store.cells import grouped
 from otgm.store.escaping import file_name

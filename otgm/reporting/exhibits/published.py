@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from otgm.reporting.exhibits.table import OWN_BACKBONE, Entry, Row
+from otgm.evaluation.notes import Note
+from otgm.reporting.exhibits.table import KEY, OWN_BACKBONE, Entry, Row, Table
 from otgm.store.shipped import PUBLISHED
 
 MATCHING_FILE = PUBLISHED / "published.csv"
@@ -13,6 +14,11 @@ PARTIAL_FILE = PUBLISHED / "published-partial.csv"
 PUBLISHED_OUTLIERS = {"willow": 10}
 GPU_HOURS = {"willow": 2, "voc": 4, "spair71k": 14}
 GPU_HOURS_SOURCE = "OTGM appendix, section C: 2, 4 and 14 hours on one RTX 3090"
+_OTHER_SETTING = Note(
+    "Published rows have their own backbones, training budgets and test pairs.",
+    "Published rows have their own budgets and test pairs.",
+    KEY,
+)
 
 
 def matching_figures() -> pd.DataFrame:
@@ -45,7 +51,7 @@ def partial_figures() -> pd.DataFrame:
     return figures[figures["metric"] == "f1"]
 
 
-def published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> list[Row]:
+def _published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> list[Row]:
     """A row for each method with a figure in `columns`, which are values of `by`."""
     rows, wanted = [], [column.casefold() for column in columns]
     for (method, backbone), own in figures[figures[by].isin(wanted)].groupby(
@@ -60,3 +66,10 @@ def published_rows(figures: pd.DataFrame, by: str, columns: Sequence[str]) -> li
 
 def sources_of(figures: pd.DataFrame) -> list[str]:
     return list(dict.fromkeys(figures["source"]))
+
+
+def with_published(table: Table, figures: pd.DataFrame, by: str, columns: Sequence[str]) -> Table:
+    table.published = _published_rows(figures, by, columns)
+    if table.published:
+        table.notes = [*table.notes, _OTHER_SETTING]
+    return table

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from otgm.evaluation import mention
 from otgm.evaluation.intervals import results_tie, tied_with_best
 from otgm.evaluation.pair_lists import Group
-from otgm.evaluation.results import Result
+from otgm.evaluation.results import Result, summary_group
 from otgm.reporting.exhibits.table import NAMES_HEADING, STALE, WITHIN_NOISE, Entry, Row
 from otgm.store.cells import grouped
 
@@ -63,3 +63,16 @@ def result_rows(results: Sequence[Result], columns: Sequence[Sequence[Entry]]) -
 
 def rows_from_columns(labels: Sequence[Sequence[str]], columns: Sequence[Sequence[Entry]]) -> list[Row]:
     return [Row(list(names), [column[i] for column in columns]) for i, names in enumerate(labels)]
+
+
+def method_rows(results: Sequence[Result], columns: Sequence[Sequence[Result]]) -> list[Row]:
+    """A row a method; each column holds rivals on one data set, scored on all its pairs."""
+    labels = grouped(results, lambda result: (mention.label_of(result.cell), result.cell.backbone))
+    entries = []
+    for rivals in columns:
+        by_label = {(mention.label_of(result.cell), result.cell.backbone): result for result in rivals}
+        entries.append(ranked([by_label.get(label) for label in labels], summary_group(rivals)))
+    return [
+        Row(list(names), [column[i] for column in entries], block_of(own))
+        for i, (names, own) in enumerate(labels.items())
+    ]

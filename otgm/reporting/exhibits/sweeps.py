@@ -9,9 +9,8 @@ from otgm.evaluation import mention
 from otgm.evaluation.metrics import title_of
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result, pairs_of, summary_group
-from otgm.reporting.exhibits.accuracy_tables import method_rows
 from otgm.reporting.exhibits.published import matching_figures, sources_of
-from otgm.reporting.exhibits.ranking import block_of, ranked
+from otgm.reporting.exhibits.ranking import block_of, method_rows, ranked
 from otgm.reporting.exhibits.table import METHOD_COLUMNS, Entry, Row, Table
 from otgm.reporting.rendering.pictures import Picture, in_figures
 from otgm.reporting.rendering.plots import Series, noise_plot

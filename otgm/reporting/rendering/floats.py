@@ -92,13 +92,14 @@ def bare_tabular(table: Table) -> str:
 
 
 def figure_float(picture: Picture) -> str:
+    environment = "figure" + "*" * picture.wide
     lines = [
         r"% Needs \usepackage{graphicx}, and the PDF on the \graphicspath",
-        r"\begin{figure}[tp]",
+        rf"\begin{{{environment}}}[tp]",
         r"\centering",
         rf"\includegraphics[width=\linewidth,height=0.65\textheight,keepaspectratio]{{{picture.name}.pdf}}",
         rf"\caption{{{_caption(picture.title, picture.warning, '', picture.notes)}}}",
         rf"\label{{fig:{picture.name}}}",
-        r"\end{figure}",
+        rf"\end{{{environment}}}",
     ]
     return "\n".join(lines) + "\n"

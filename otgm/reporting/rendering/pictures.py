@@ -16,7 +16,8 @@ from otgm.evaluation.notes import Note
 from otgm.reporting.rendering.fonts import FAMILIES, drawable
 from otgm.reporting.rendering.tabular import even_slices
 
-COLUMN_INCHES = 3.25
+COLUMN_INCHES, PAGE_INCHES = 3.25, 6.75
+COLOURS = ("#0072b2", "#d55e00", "#000000", "#009e73", "#b87d00", "#b0508c", "#707070")
 MOST_METHODS = 14  # in one figure
 _STYLE: Any = {
     "text.parse_math": False,
@@ -47,6 +48,7 @@ class Picture:
     draw: Callable[[Lettering], Figure]
     notes: list[Note] = field(default_factory=list)
     warning: str = ""
+    wide: bool = False  # it takes both columns of a paper
 
     def worded(self, spelling: Spelling) -> Self:
         notes = [note.worded(spelling) for note in self.notes]

@@ -1,20 +1,17 @@
 """The matching experiments' figures. Shapes and strokes tell things apart, so they can be read in grey."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.textpath import text_to_path
 
 from otgm.config.names import METHOD_SOURCES
-from otgm.reporting.rendering.pictures import COLUMN_INCHES, MOST_METHODS, Lettering
+from otgm.reporting.rendering.fonts import inches_of, wrapped
+from otgm.reporting.rendering.pictures import COLOURS, COLUMN_INCHES, MOST_METHODS, Lettering
 
-_COLOURS = ("#0072b2", "#d55e00", "#000000", "#009e73", "#b87d00", "#b0508c", "#707070")
 _MARKERS = "os^Dv<>"
 _STROKES = ("-", "--", ":", "-.")
 _LIGHT, _DARK = "#9ecae8", "#a03000"
@@ -41,38 +38,29 @@ class Cloud(NamedTuple):
     correlation: float
 
 
-def _inches(text: str) -> float:
-    sizes = (
-        text_to_path.get_text_width_height_descent(line, FontProperties(), False) for line in text.split("\n")
-    )
-    return max(width for width, _, _ in sizes) / 72
-
-
-def _wrapped(text: str, inches: float, lines: int = 2) -> str:
-    """Measured, since a Chinese character is twice as wide as a letter."""
-    tries = (textwrap.fill(text, count, max_lines=lines, placeholder="…") for count in range(30, 1, -1))
-    return next(each for each in tries if _inches(each) <= inches)
-
-
 def _looks(methods: Sequence[str]) -> list[int]:
     """A built-in method keeps its look in every figure, and the others take those that are left."""
     own = {name: look for look, name in enumerate(list(METHOD_SOURCES)[:MOST_METHODS]) if name in methods}
-    free = (look for look in range(MOST_METHODS) if look not in own.values())
-    return [own[name] if name in own else next(free) for name in methods]
+    free = [look for look in range(MOST_METHODS) if look not in own.values()]
+    own |= dict(zip(sorted(set(methods) - set(own)), free, strict=False))
+    return [own[name] for name in methods]
 
 
 def noise_plot(
     rates: list[float], series: Sequence[Series], axis_labels: tuple[str, str], lettering: Lettering
 ) -> Figure:
-    labels = [_wrapped(lettering(each.label), 1.15) for each in series]
-    columns = 3 if max(map(_inches, labels)) <= 0.64 else 2
+    """The legend lists the lines as they end, from the top down."""
+    series = sorted(series, key=lambda each: -each.mean[~np.isnan(each.mean)][-1])
+    labels = [wrapped(lettering(each.label), 1.15) for each in series]
+    columns = 3 if max(map(inches_of, labels)) <= 0.64 else 2
     legend_lines = sum(label.count("\n") + 1.4 for label in labels) / columns
-    figure = Figure((COLUMN_INCHES, 2.4 + 0.1 * legend_lines), layout="constrained")
+    figure = Figure((COLUMN_INCHES, 2.4 + 0.1 * max(legend_lines, len(series))), layout="constrained")
     axes, lines = figure.subplots(), []
     for each, look in zip(series, _looks([each.method for each in series]), strict=True):
         hollow, kind = divmod(look, len(_MARKERS))
-        colour = _COLOURS[(kind + 3 * hollow) % len(_COLOURS)]
-        (line,) = axes.plot(rates, each.mean, color=colour, linestyle=_STROKES[look % len(_STROKES)], lw=0.9)
+        hue = (kind + 3 * hollow) % len(COLOURS)
+        colour, stroke = COLOURS[hue], _STROKES[(hue + 2 * hollow) % len(_STROKES)]  # no two lines share both
+        (line,) = axes.plot(rates, each.mean, color=colour, linestyle=stroke, lw=0.9)
         line.set(
             marker=_MARKERS[kind], markerfacecolor="white" if hollow else colour, markersize=3.5, mew=0.7
         )
@@ -130,8 +118,8 @@ def similarity_histograms(methods: Sequence[Similarities], lettering: Lettering)
         for axes, (moment, (similarity, auroc)) in zip(own, each.moments.items(), strict=True):
             _histogram(axes, similarity, each.noisy)
             axes.text(0, 1, f"AUROC {auroc:.3f}", transform=axes.transAxes, size=5.5, va="top")
-            axes.set_title(_wrapped(moment, 0.6) if row == 0 else "", pad=3, y=1)
-        name = _wrapped(lettering(each.label), 0.64, lines=3)
+            axes.set_title(wrapped(moment, 0.6) if row == 0 else "", pad=3, y=1)
+        name = wrapped(lettering(each.label), 0.64, lines=3)
         own[0].text(-0.06, 0.4, name, transform=own[0].transAxes, ha="right", va="center")
     figure.legend(*grid[0].get_legend_handles_labels(), loc="upper center", ncols=2, borderaxespad=0)
     figure.supxlabel("Cosine similarity", size=7, y=0.005)
@@ -139,7 +127,7 @@ def similarity_histograms(methods: Sequence[Similarities], lettering: Lettering)
 
 
 def error_clouds(methods: Sequence[Cloud], error_label: str, lettering: Lettering) -> Figure:
-    titles = [_wrapped(lettering(each.label), 0.9) for each in methods]
+    titles = [wrapped(lettering(each.label), 0.9) for each in methods]
     columns = 2 if len(methods) == 4 else min(len(methods), 3)
     above = 0.3 + 0.115 * max(title.count("\n") for title in titles)
     figure, grid = _grid(len(methods), columns, 1.5 / columns, left=0.38, above=above)
@@ -149,7 +137,7 @@ def error_clouds(methods: Sequence[Cloud], error_label: str, lettering: Letterin
             each.w1[shown],
             each.error[shown],
             ".",
-            color=_COLOURS[0],
+            color=COLOURS[0],
             alpha=0.5,
             markersize=3,
             markeredgewidth=0,
