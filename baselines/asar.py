@@ -47,8 +47,9 @@ class Asar(AssociationMatcher):
         soft = self.soft_matching(batch)
         entropy = summed_cross_entropy(batch, soft, truth)
         predicted = hungarian(soft.detach(), batch.source.mask, batch.target.mask).clamp(min=0)
-        gaps = (soft * truth).sum(2) - soft.gather(2, predicted[..., None]).squeeze(2)  # 0 in the right rows
-        return (entropy - self.options.regulariser * gaps[batch.source.mask].sum()) / truth.sum()
+        # 0 in the right rows, and in the padding
+        gaps = (soft * truth).sum(2) - soft.gather(2, predicted[..., None]).squeeze(2)
+        return (entropy - self.options.regulariser * gaps.sum()) / truth.sum()
 
     def attack_objective(self, batch: PairBatch, truth: Tensor) -> Tensor:
         if not self.options.authors_attack:

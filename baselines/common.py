@@ -37,16 +37,15 @@ class Common(Repairing, ContrastiveMatcher):
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
         batch = self.repaired(batch, targets)
-        reading, matched = self.encoder.read(batch), targets.partner >= 0
-        partners = targets.partner[matched]
+        reading, (matched, partners) = self.encoder.read(batch), targets.matches()
         with torch.no_grad():
             # A frozen backbone is the same for both networks.
             seen = reading if self.encoder.backbone is None else self.teacher_encoder.read(batch)
             source, target = self.teacher_head(self.teacher_encoder.refine(seen, clean=True))
-            teacher_cosines = source[matched] @ target[partners].T
+            teacher_cosines = source.index_select(0, matched) @ target.index_select(0, partners).T
         encoding = self.encoder.refine(reading)
         source, target = self.head(encoding)
-        source, target = source[matched], target[partners]
+        source, target = source.index_select(0, matched), target.index_select(0, partners)
         softness = self.options.alpha * min(1.0, targets.progress / self.options.warmup)
         logits = self.head.scale * source @ target.T
         contrastive = contrastive_loss(logits, self.teacher_head.scale * teacher_cosines, softness)

@@ -1,7 +1,7 @@
 """COMMON+ (Lin et al., TPAMI 2026): COMMON with a second expert, rejection, and mended labels."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -62,7 +62,8 @@ class MatchAttention(nn.Module):
         empty = x.new_zeros(HEADS, *x.shape)
         peak = empty.scatter_reduce(2, start, logits.detach(), "amax", include_self=False)
         shares = (logits - peak.gather(2, start)).clamp(min=-60).exp() * (link > 0)
-        sums = torch.stack([empty.scatter_add(2, start, shares * part) for part in (1, neighbour, link)])
+        parts = shares, shares * neighbour, shares * link
+        sums = torch.stack([empty.scatter_add(2, start, part) for part in parts])
         values = torch.stack([self.value.bias, self.value.weight[:, 0], self.edge.weight[:, 0]])
         heard = torch.einsum("phba,phc->bac", sums / sums[0].clamp(min=1), values.view(3, HEADS, CHANNELS))
         return self.readout(self.skip(x[..., None]) + heard / HEADS).view_as(nodes)
@@ -78,18 +79,21 @@ class Experts(nn.Module):
         self.attention = MatchAttention()
         self.bin_score = nn.Parameter(torch.tensor(0.2))
 
-    def embed(self, encoding: Encoding) -> tuple[Tensor, Tensor]:
-        return _unit(self.node_norm, self.project(encoding.source), self.project(encoding.target))
+    def projected(self, encoding: Encoding) -> Encoding:
+        """What both experts start from."""
+        return replace(encoding, source=self.project(encoding.source), target=self.project(encoding.target))
 
-    def plan(self, batch: PairBatch, encoding: Encoding, cosines: Tensor) -> Tensor:
+    def embed(self, projected: Encoding) -> tuple[Tensor, Tensor]:
+        return _unit(self.node_norm, projected.source, projected.target)
+
+    def plan(self, batch: PairBatch, projected: Encoding, cosines: Tensor) -> Tensor:
         """(B, n + 1, m + 1): the second expert's soft matching, with the bins last."""
-        sides = (batch.source, self.project(encoding.source)), (batch.target, self.project(encoding.target))
         differences = [
             nodes.index_select(0, graphs.edges[0]) - nodes.index_select(0, graphs.edges[1])
-            for graphs, nodes in sides
+            for graphs, nodes in ((batch.source, projected.source), (batch.target, projected.target))
         ]
         source, target = _unit(self.edge_norm, *differences)
-        edges = 0.5 * batch.source.padded_edges(source) @ batch.target.padded_edges(target).mT
+        edges = batch.source.padded_edges(source) @ batch.target.padded_edges(target).mT / 2
         logits = self.attention(batch, cosines, edges) / PLAN_TEMPERATURE
         masks = batch.source.mask, batch.target.mask
         return sinkhorn_with_bin(logits, self.bin_score / PLAN_TEMPERATURE, *masks, PLAN_ITERATIONS).exp()
@@ -105,11 +109,13 @@ def _peak(scores: Tensor) -> Tensor:
     return scores.amax((1, 2), keepdim=True).clamp(min=1e-12)
 
 
-def _by_role(source: Tensor, target: Tensor, partner: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _by_role(nodes: tuple[Tensor, Tensor], batch: PairBatch, targets: Targets) -> tuple[Tensor, ...]:
     """The matched source nodes, their partners, and the single nodes of both sides."""
-    matched = partner >= 0
-    unclaimed = torch.bincount(partner[matched], minlength=len(target)) == 0
-    return source[matched], target[partner[matched]], torch.cat([source[~matched], target[unclaimed]])
+    source, target, *singles = (
+        side.index_select(0, rows)
+        for side, rows in zip(2 * nodes, (*targets.matches(), *targets.singles(batch)), strict=True)
+    )
+    return source, target, torch.cat(singles)
 
 
 def _cosines_to_candidates(source: Tensor, target: Tensor, singles: Tensor) -> Tensor:
@@ -138,12 +144,10 @@ def mended_labels(truth: Tensor, scores: Tensor, chosen: Tensor, alpha: float) -
 def plan_loss(batch: PairBatch, plan: Tensor, labels: Tensor) -> Tensor:
     """Σ BCE / Σ n, over the matches and the bins. A node's bin gets what its labels leave of 1."""
     rows, columns = batch.source.mask, batch.target.mask
-    present = rows[:, :, None] & columns[:, None]
-    found = torch.cat([plan[:, :-1, :-1][present], plan[:, :-1, -1][rows], plan[:, -1, :-1][columns]])
-    wanted = torch.cat([labels[present], 1 - labels.sum(2)[rows], 1 - labels.sum(1)[columns]])
-    return (
-        functional.binary_cross_entropy(found.clamp(0, 1), wanted.clamp(0, 1), reduction="sum") / rows.sum()
-    )
+    found = torch.cat([plan[:, :-1, :-1].flatten(1), plan[:, :-1, -1], plan[:, -1, :-1]], 1).clamp(0, 1)
+    wanted = torch.cat([labels.flatten(1), 1 - labels.sum(2), 1 - labels.sum(1)], 1).clamp(0, 1)
+    present = torch.cat([batch.mask.flatten(1), rows, columns], 1).to(found)
+    return functional.binary_cross_entropy(found, wanted, present, reduction="sum") / rows.sum()
 
 
 class CommonPlus(Matcher):
@@ -160,23 +164,23 @@ class CommonPlus(Matcher):
         self.register_buffer("price", torch.tensor(0.2))
 
     def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
-        return self.experts.embed(self.encoder(batch))
+        return self.experts.embed(self.experts.projected(self.encoder(batch)))
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
         options, reading, labels = self.options, self.encoder.read(batch), targets.matrix(batch)
         with torch.no_grad():
             # A frozen backbone is the same for both networks.
             seen = reading if self.encoder.backbone is None else self.teacher_encoder.read(batch)
-            encoding = self.teacher_encoder.refine(seen, clean=True)
+            encoding = self.teacher_experts.projected(self.teacher_encoder.refine(seen, clean=True))
             nodes = self.teacher_experts.embed(encoding)
-            taught = _cosines_to_candidates(*_by_role(*nodes, targets.partner))
+            taught = _cosines_to_candidates(*_by_role(nodes, batch, targets))
             if targets.progress >= options.warmup:
                 labels = self.mended(batch, labels, encoding, similarities(batch, *nodes))
-        encoding = self.encoder.refine(reading)
+        encoding = self.experts.projected(self.encoder.refine(reading))
         nodes = self.experts.embed(encoding)
         plan = self.experts.plan(batch, encoding, similarities(batch, *nodes))
         second_loss = options.plan_weight * plan_loss(batch, plan, labels)
-        source, target, singles = _by_role(*nodes, targets.partner)
+        source, target, singles = _by_role(nodes, batch, targets)
         if not len(source):  # BBGM's protocol admits pairs that share no keypoint
             return second_loss
         cosines, matches = _cosines_to_candidates(source, target, singles), len(source)
@@ -195,7 +199,7 @@ class CommonPlus(Matcher):
         plan = self.teacher_experts.plan(batch, encoding, cosines)[:, :-1, :-1]
         scores = torch.stack([cosines / _peak(cosines), plan / _peak(plan)])
         has_singles = 2 * truth.sum() < len(batch.source.points) + len(batch.target.points)
-        price = self.price / _peak(cosines) if has_singles else -1.0  # a negative price matches every node
+        price = (self.price / _peak(cosines)).where(has_singles, -1.0)  # a negative price matches every node
         chosen = torch.stack([_chosen(expert, batch, price) for expert in scores])
         return mended_labels(truth, scores, chosen, self.options.alpha)
 
@@ -205,7 +209,7 @@ class CommonPlus(Matcher):
 
     def scores(self, batch: PairBatch) -> Tensor:
         """The experts' mean, less both nodes' price. The paper keeps the matches that score above 0."""
-        encoding = self.encoder(batch)
+        encoding = self.experts.projected(self.encoder(batch))
         cosines = similarities(batch, *self.experts.embed(encoding))
         plan = self.experts.plan(batch, encoding, cosines)[:, :-1, :-1]
         return (cosines / _peak(cosines) + plan / _peak(plan)) / 2 - 2 * self.price / _peak(cosines)

@@ -10,6 +10,6 @@ class InfoNCE(ContrastiveMatcher):
     trains_on_unmatched = True
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
-        source, target = self.embed(batch)
-        matched = targets.partner >= 0
-        return contrastive_loss(self.head.scale * source[matched] @ target[targets.partner[matched]].T)
+        (source, target), (matched, partners) = self.embed(batch), targets.matches()
+        source, target = source.index_select(0, matched), target.index_select(0, partners)
+        return contrastive_loss(self.head.scale * source @ target.T)

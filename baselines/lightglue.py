@@ -10,6 +10,8 @@ from otgm.api import Matcher, PairBatch, Targets
 from otgm.errors import OtgmError
 from otgm.nn.encoder import Encoder
 from otgm.nn.frame import FRAME
+from otgm.nn.graphs import both_sides
+from otgm.ragged import Ragged
 from otgm.transport import hungarian
 
 Sides = list[Tensor]  # for the source and the target
@@ -25,17 +27,14 @@ class Options:
             raise ValueError("layers and heads must be at least 1")
 
 
-def rotated(vectors: Tensor, angles: Tensor) -> Tensor:
-    """(..., 2c) vectors, each pair of channels turned by its entry of the (..., c) angles."""
-    x, y = vectors.unflatten(-1, (-1, 2)).unbind(-1)
-    cos, sin = angles.cos(), angles.sin()
-    return torch.stack([x * cos - y * sin, x * sin + y * cos], -1).flatten(-2)
-
-
 def _log_softmax(similarity: Tensor, mask: Tensor) -> Tensor:
-    """Over the last axis, whose real places `mask` (B, m) marks."""
-    padding = ~mask.view(len(mask), *[1] * (similarity.ndim - 2), -1)
-    return similarity.masked_fill(padding, torch.finfo(similarity.dtype).min).log_softmax(-1)
+    """Of (B, n, m) over the last axis, whose real places `mask` (B, m) marks."""
+    return similarity.masked_fill(~mask[:, None], torch.finfo(similarity.dtype).min).log_softmax(2)
+
+
+def _other_side(values: Tensor) -> Tensor:
+    """(2B, ...) values, with each pair's two graphs exchanged."""
+    return values.roll(len(values) // 2, 0)
 
 
 class Attention(nn.Module):
@@ -50,13 +49,16 @@ class Attention(nn.Module):
             nn.Linear(2 * width, 2 * width), nn.LayerNorm(2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
 
-    def projections(self, nodes: Tensor) -> Tensor:
-        """(parts, B, heads, n, c)."""
-        return self.project(nodes).unflatten(2, self.shape).permute(2, 0, 3, 1, 4)
+    def projections(self, nodes: Tensor) -> tuple[Tensor, ...]:
+        """`parts` arrays (N + M, heads, c)."""
+        return self.project(nodes).unflatten(1, self.shape).unbind(1)
 
-    def updated(self, nodes: Tensor, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-        message = _log_softmax(queries @ keys.mT / keys.shape[3] ** 0.5, mask).exp() @ values
-        return nodes + self.mlp(torch.cat([nodes, self.merge(message.transpose(1, 2).flatten(2))], 2))
+    def updated(self, nodes: Tensor, graphs: Ragged, parts: list[Tensor], mask: Tensor) -> Tensor:
+        """`parts` are the queries, keys and values, each (2B, n, heads, c), and `mask` is the keys'."""
+        queries, keys, values = (part.transpose(1, 2) for part in parts)
+        message = functional.scaled_dot_product_attention(queries, keys, values, mask[:, None, None])
+        message = graphs.unpadded(message.transpose(1, 2)).flatten(1)
+        return nodes + self.mlp(torch.cat([nodes, self.merge(message)], 1))
 
 
 class Layer(nn.Module):
@@ -66,17 +68,19 @@ class Layer(nn.Module):
         super().__init__()
         self.within, self.across = Attention(width, heads, 3), Attention(width, heads, 2)
 
-    def forward(self, sides: Sides, angles: Sides, masks: Sides) -> Sides:
-        refined = []
-        for nodes, angle, mask in zip(sides, angles, masks, strict=True):
-            parts = self.within.projections(nodes)
-            queries, keys = rotated(parts[:2], angle[:, None])
-            refined.append(self.within.updated(nodes, queries, keys, parts[2], mask))
-        keys, values = zip(*map(self.across.projections, refined), strict=True)
-        return [
-            self.across.updated(refined[own], keys[own], keys[other], values[other], masks[other])
-            for own, other in ((0, 1), (1, 0))
-        ]
+    def forward(self, nodes: Tensor, turns: Tensor, graphs: Ragged) -> Tensor:
+        """(N + M, width) nodes. The complex `turns` (N + M, 1, c/2) rotate each pair of a head's channels."""
+        queries, keys, values = self.within.projections(nodes)
+        queries, keys = (
+            torch.view_as_real(torch.view_as_complex(part.unflatten(2, (-1, 2))) * turns).flatten(2)
+            for part in (queries, keys)
+        )
+        nodes = self.within.updated(
+            nodes, graphs, [*map(graphs.padded, (queries, keys, values))], graphs.mask
+        )
+        keys, values = map(graphs.padded, self.across.projections(nodes))
+        parts = [keys, _other_side(keys), _other_side(values)]
+        return self.across.updated(nodes, graphs, parts, _other_side(graphs.mask))
 
 
 class Assignment(nn.Module):
@@ -86,11 +90,11 @@ class Assignment(nn.Module):
         super().__init__()
         self.project, self.matchability = nn.Linear(width, width), nn.Linear(width, 1)
 
-    def forward(self, sides: Sides, masks: Sides) -> tuple[Tensor, Sides]:
-        """log P (B, n, m), and each side's log (1 − σ)."""
-        source, target = map(self.project, sides)
+    def forward(self, nodes: Tensor, batch: PairBatch) -> tuple[Tensor, Sides]:
+        """log P (B, n, m), and each side's log (1 − σ), for (N + M, width) nodes."""
+        source, target = _sides(self.project(nodes), batch)
         similarity = source @ target.mT / source.shape[2] ** 0.5
-        logits = [self.matchability(nodes) for nodes in sides]
+        logits, masks = _sides(self.matchability(nodes), batch), _masks(batch)
         forward = _log_softmax(similarity, masks[1]) + functional.logsigmoid(logits[0])
         backward = _log_softmax(similarity.mT, masks[0]) + functional.logsigmoid(logits[1])
         return forward + backward.mT, [functional.logsigmoid(-side).squeeze(2) for side in logits]
@@ -98,11 +102,12 @@ class Assignment(nn.Module):
 
 def assignment_loss(log_matches: Tensor, log_singles: Sides, truth: Tensor, masks: Sides) -> Tensor:
     """½ mean of −log P over the true matches + ½ mean of −log (1 − σ) over both sides' single nodes."""
-    singles = [
-        side[mask & ~truth.any(axis)] for side, mask, axis in zip(log_singles, masks, (2, 1), strict=True)
-    ]
-    means = [part.sum() / max(1, len(part)) for part in (log_matches[truth], torch.cat(singles))]
-    return -(means[0] + means[1]) / 2
+    single = torch.cat([mask & ~truth.any(axis) for mask, axis in zip(masks, (2, 1), strict=True)], 1)
+    return -(_mean(log_matches, truth) + _mean(torch.cat(log_singles, 1), single)) / 2
+
+
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    return values.where(counted, 0).sum() / counted.sum().clamp(min=1)
 
 
 class LightGlue(Matcher):
@@ -120,26 +125,27 @@ class LightGlue(Matcher):
         self.layers = nn.ModuleList(Layer(width, heads) for _ in range(options.layers))
         self.assignments = nn.ModuleList(Assignment(width) for _ in range(options.layers))
 
-    def states(self, batch: PairBatch) -> list[Sides]:
-        """Both sides' padded nodes after each layer."""
-        encoding, pair = self.encoder(batch), (batch.source, batch.target)
-        angles = [graphs.padded(self.frequencies(2 * graphs.points / FRAME - 1)) for graphs in pair]
-        states = [[batch.source.padded(encoding.source), batch.target.padded(encoding.target)]]
+    def states(self, batch: PairBatch) -> list[Tensor]:
+        """The (N + M, width) nodes of both sides after each layer."""
+        encoding, graphs = self.encoder(batch), both_sides(batch)
+        angles = self.frequencies(2 * torch.cat([batch.source.points, batch.target.points]) / FRAME - 1)
+        turns = torch.complex(angles.cos(), angles.sin())[:, None]
+        states = [torch.cat([encoding.source, encoding.target])]
         for layer in self.layers:
-            states.append(layer(states[-1], angles, _masks(batch)))
+            states.append(layer(states[-1], turns, graphs))
         return states[1:]
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
         """Every layer is supervised, through an assignment head of its own."""
         truth, masks = targets.matrix(batch).bool(), _masks(batch)
         losses = []
-        for assignment, sides in zip(self.assignments, self.states(batch), strict=True):
-            log_matches, log_singles = assignment(sides, masks)
+        for assignment, nodes in zip(self.assignments, self.states(batch), strict=True):
+            log_matches, log_singles = assignment(nodes, batch)
             losses.append(assignment_loss(log_matches, log_singles, truth, masks))
         return torch.stack(losses).mean()
 
     def scores(self, batch: PairBatch) -> Tensor:
-        log_matches, _ = self.assignments[-1](self.states(batch)[-1], _masks(batch))
+        log_matches, _ = self.assignments[-1](self.states(batch)[-1], batch)
         return log_matches.exp()
 
     def predict(self, batch: PairBatch) -> Tensor:
@@ -148,3 +154,9 @@ class LightGlue(Matcher):
 
 def _masks(batch: PairBatch) -> Sides:
     return [batch.source.mask, batch.target.mask]
+
+
+def _sides(values: Tensor, batch: PairBatch) -> Sides:
+    """(N + M, ...) values as (B, n, ...) and (B, m, ...)."""
+    source, target = values.split([len(batch.source.points), len(batch.target.points)])
+    return [batch.source.padded(source), batch.target.padded(target)]

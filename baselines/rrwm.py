@@ -36,7 +36,7 @@ def reweighted_walk(times_affinity: Callable[[Tensor], Tensor], batch: PairBatch
     Every iteration is run, so that no pair's answer depends on when the others settle.
     """
     masks = batch.source.mask, batch.target.mask
-    walk = _sum_to_one((masks[0][:, :, None] & masks[1][:, None]).to(batch.source.points.dtype))
+    walk = _sum_to_one(batch.mask.to(batch.source.points.dtype))
     for _ in range(options.iterations):
         walk = _sum_to_one(times_affinity(walk))
         inflated = options.inflation * walk / walk.amax((1, 2), keepdim=True)

@@ -58,7 +58,8 @@ class AttentionMatcher(Matcher):
         return log_sinkhorn(scores, *masks, self.options.sinkhorn_iterations)
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
-        return -self.log_matching(batch)[targets.matrix(batch).bool()].mean()
+        truth = targets.matrix(batch)
+        return -(truth * self.log_matching(batch)).sum() / truth.sum()
 
     def scores(self, batch: PairBatch) -> Tensor:
         """Optional: with scores, the method can leave keypoints unmatched in `partial`."""

@@ -85,6 +85,11 @@ class PairBatch:
     source: Graphs
     target: Graphs
 
+    @cached_property
+    def mask(self) -> Tensor:
+        """(B, n, m): which places of a padded array hold a source node and a target node."""
+        return self.source.mask[:, :, None] & self.target.mask[:, None]
+
 
 @dataclass(frozen=True)
 class Targets:

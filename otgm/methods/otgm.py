@@ -66,19 +66,20 @@ class OTGM(ContrastiveMatcher):
             encoder.add_denoiser(options.self_supervised)
 
     def loss(self, batch: PairBatch, targets: Targets) -> Tensor:
-        reading, matched = self.encoder.read(batch), targets.partner >= 0
-        singles = not matched.all() or len(matched) != len(batch.target.points)
+        reading, matches, unmatched = self.encoder.read(batch), targets.matches(), targets.singles(batch)
+        rows, columns = map(torch.cat, zip(matches, unmatched, strict=True))
+        singles = any(map(len, unmatched))
         softness = self.options.beta * min(1.0, targets.progress / self.options.warmup)
         soft_logits, weights = None, self.weights(targets)
         if softness:
             with torch.no_grad():
                 source, target = self.head(self.encoder.refine(reading, clean=True))
-                soft_logits = self._logits(source, target, targets)
+                soft_logits = self._logits(source, target, rows, columns)
         encoding = self.encoder.refine(reading)
         source, target = self.head(encoding)
-        logits = self._logits(source, target, targets)
+        logits = self._logits(source, target, rows, columns)
         if singles:
-            weights = (matched.to(logits) if weights is None else weights)[matched]
+            weights = logits.new_ones(len(matches[0])) if weights is None else weights[matches[0]]
             weights = functional.pad(weights, (0, len(logits) - len(weights)))
         loss = contrastive_loss(logits, soft_logits, softness, weights) + encoding.penalty
         if self.options.transport_weight:
@@ -86,21 +87,11 @@ class OTGM(ContrastiveMatcher):
             loss = loss + self.options.transport_weight * distance.mean()
         return loss
 
-    def _logits(self, source: Tensor, target: Tensor, targets: Targets) -> Tensor:
-        """A square matrix whose diagonal starts with the annotated matches. Single nodes follow them."""
-        matched = targets.partner >= 0
-        partners, single = targets.partner[matched], torch.ones_like(target[:, 0], dtype=torch.bool)
-        single[partners] = False
-        if matched.all() and not single.any():
-            return self.head.scale * source @ target[partners].T
-        rows, columns = (
-            torch.cat([source[matched], source[~matched]]),
-            torch.cat([target[partners], target[single]]),
-        )
-        side = max(len(rows), len(columns))
-        return functional.pad(
-            self.head.scale * rows @ columns.T, (0, side - len(columns), 0, side - len(rows)), value=-1e4
-        )
+    def _logits(self, source: Tensor, target: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """A square matrix. Its `rows` and `columns` start with the annotated matches; single nodes follow."""
+        logits = self.head.scale * source.index_select(0, rows) @ target.index_select(0, columns).T
+        side = max(logits.shape)
+        return functional.pad(logits, (0, side - len(columns), 0, side - len(rows)), value=-1e4)
 
     def predict(self, batch: PairBatch) -> Tensor:
         return hungarian(self._scores(batch, singles=False), batch.source.mask, batch.target.mask)

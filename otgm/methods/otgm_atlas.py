@@ -85,9 +85,10 @@ class OTGMAtlas(Repairing, NamingMatcher):
         return super().loss(self.repaired(batch, targets), targets)
 
     def loss_terms(self, nodes: Nodes, atlas: Tensor, slot: Tensor, targets: Targets) -> dict[str, Tensor]:
-        terms, matched = super().loss_terms(nodes, atlas, slot, targets), targets.partner >= 0
-        if matched.sum() > 1:
-            source, target = nodes.encoding.source[matched], nodes.encoding.target[targets.partner[matched]]
+        terms, (matched, partners) = super().loss_terms(nodes, atlas, slot, targets), targets.matches()
+        if len(matched) > 1:
+            source = nodes.encoding.source.index_select(0, matched)
+            target = nodes.encoding.target.index_select(0, partners)
             source, target = self.pairwise_head(replace(nodes.encoding, source=source, target=target))
             logits = self.pairwise_head.scale * source @ target.T
             terms["pairwise"] = PAIRWISE_LOSS * contrastive_loss(logits)
@@ -105,12 +106,9 @@ class OTGMAtlas(Repairing, NamingMatcher):
         atlas, chances = self.assign(nodes, as_pairs=True)
         learned = similarities(batch, *self.pairwise_head(nodes.encoding)) - 1
         untrained = across(batch, functional.normalize(nodes.features, dim=2))
-        logits = (UNTRAINED_SCALE * untrained + LEARNED_SCALE * learned).masked_fill(
-            ~(batch.source.mask[:, :, None] & batch.target.mask[:, None]), LOG_FLOOR
-        )
-        without_atlas = logits.log_softmax(1) + logits.log_softmax(
-            2
-        )  # a log chance too: one threshold fits both
+        logits = (UNTRAINED_SCALE * untrained + LEARNED_SCALE * learned).masked_fill(~batch.mask, LOG_FLOOR)
+        # A log chance too, so that one threshold fits both.
+        without_atlas = logits.log_softmax(1) + logits.log_softmax(2)
         familiarity = self.familiarity(nodes.features, nodes.mask, atlas).view(2, -1, 1, 1).amax(0)
         chosen = agreement(batch, chances).where(familiarity > self.options.familiar_above, without_atlas)
         return chosen + self.options.pairwise * learned

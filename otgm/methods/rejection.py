@@ -12,6 +12,7 @@ from torch import Tensor
 
 from otgm.api import Matcher, PairBatch
 from otgm.errors import OtgmError
+from otgm.host import on_host
 
 CANDIDATES = 101  # thresholds tried, at evenly spaced quantiles of the scores
 BINS, MATCHES_A_BIN = 12, 25  # the calibration has at most so many bins, of at least so many matches
@@ -49,8 +50,7 @@ def gives_scores(matcher: Matcher) -> bool:
 
 def checked_scores(matcher: Matcher, batch: PairBatch) -> Tensor:
     """(B, n, m): `matcher.scores`, with −∞ in the padding. A method may give −∞ to rule a match out."""
-    scores = matcher.scores(batch)
-    present = batch.source.mask[:, :, None] & batch.target.mask[:, None]
+    scores, present = matcher.scores(batch), batch.mask
     if not isinstance(scores, Tensor) or scores.shape != present.shape or not scores.is_floating_point():
         raise OtgmError(
             "scores must return a floating-point tensor of shape "
@@ -97,7 +97,7 @@ def fit_rejection(matcher: Matcher, batches: Iterable[PairBatch], truth: ArrayLi
 
 
 def _matrices(scores: Tensor, batch: PairBatch) -> list[np.ndarray]:
-    sizes = zip(batch.source.sizes.tolist(), batch.target.sizes.tolist(), strict=True)
+    sizes = zip(on_host(batch.source.sizes), on_host(batch.target.sizes), strict=True)
     padded = scores.detach().cpu().double().numpy()
     return [matrix[:rows, :columns] for matrix, (rows, columns) in zip(padded, sizes, strict=True)]
 

@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from otgm.api import Annotations, Matcher, PairBatch, Targets
+from otgm.host import on_host, to_device
 from otgm.methods.trust import judge
 from otgm.nn.encoder import Encoder
 from otgm.nn.graphs import move_points
@@ -14,7 +15,7 @@ class Repairing(Matcher):
     """A base for a method with the option `repair`. Its loss starts with `self.repaired(batch, targets)`."""
 
     encoder: Encoder
-    points: Tensor | None = None  # (K, 2) the annotations, the doubted ones at their likeliest places
+    points: Tensor | None = None  # (K, 2) on the CPU: the annotations, the doubted ones moved
 
     def prepare(self, annotations: Annotations) -> None:
         super().prepare(annotations)
@@ -28,13 +29,14 @@ class Repairing(Matcher):
         verdict = judge(annotations, self.encoder.maps, plan)
         self.trust, doubted = verdict.trust, verdict.trust < doubt_below
         if self.options.repair:
-            self.points = verdict.points.where(doubted[:, None], annotations.points)
+            self.points = verdict.points.where(doubted[:, None], annotations.points).cpu()
         return doubted
 
     def repaired(self, batch: PairBatch, targets: Targets) -> PairBatch:
         if self.points is None:
             return batch
-        return PairBatch(
-            move_points(batch.source, self.points[targets.source_ids]),
-            move_points(batch.target, self.points[targets.target_ids]),
+        source, target = (
+            to_device(on_host(self.points)[on_host(ids)], ids.device)
+            for ids in (targets.source_ids, targets.target_ids)
         )
+        return PairBatch(move_points(batch.source, source), move_points(batch.target, target))

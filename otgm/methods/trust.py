@@ -9,20 +9,19 @@ This is our addition, and no part of the OTGM paper. Objects of one class vouch 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from otgm.api import Annotations, FeatureMaps, Images
-from otgm.nn.encoder import sample_maps
+from otgm.nn.atlas import IMAGES_AT_ONCE, annotated_features
 from otgm.nn.frame import FRAME
-from otgm.transport import cosine_cost, fused_gromov_wasserstein
+from otgm.transport import fused_gromov_wasserstein
 
 PARTNERS = 24  # other objects that judge each object
 KEYPOINTS_AT_ONCE = 8192
-IMAGES_AT_ONCE = 8
 ROUNDS = 3
 GRID = 64  # candidate places along each side of the frame
 ALIGNED_WITHIN = 15.0  # pixels: the width of the geometric cost
@@ -61,7 +60,7 @@ def _pairs(owner: Tensor, labels: Tensor) -> _Pairs:
     own, other = rows[(drawn > 0).nonzero()[:, 0]], rows[partners[drawn > 0]]
     mask = (own >= 0) & (other >= 0)
     shared_first = mask.argsort(dim=1, descending=True, stable=True)[:, : int(present.sum(1).max())]
-    return _Pairs(*(part.gather(1, shared_first) for part in (own, other, mask)))
+    return _Pairs(*(part.gather(1, shared_first) for part in (own.clamp(min=0), other.clamp(min=0), mask)))
 
 
 def _weighted_means(values: Tensor, weights: Tensor, groups: Tensor, default: Tensor) -> Tensor:
@@ -88,12 +87,15 @@ def _aligned(moving: Tensor, fixed: Tensor, weights: Tensor) -> Tensor:
 
 def _transport_weights(features: Tensor, points: Tensor, labels: Tensor, pairs: _Pairs, plan: bool) -> Tensor:
     """(K,) min(m, 1.3)³, where m is a keypoint's mass on its partners over the mean for its label."""
-    centred, weights = features - features.mean(0), torch.ones(len(points))
+    looks, weights = functional.normalize(features - features.mean(0)), torch.ones(len(points))
     for round_number in range(ROUNDS):
         support = []
         for part in pairs.chunks():
-            own, other = centred[part.own], centred[part.other]
-            cost = cosine_cost(own, other)
+            own, other = (
+                looks.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+                for rows in (part.own, part.other)
+            )
+            cost = 1 - own @ other.mT
             if round_number:
                 here, there = points[part.own], points[part.other]
                 both = weights[part.own] * weights[part.other] * part.mask
@@ -102,9 +104,9 @@ def _transport_weights(features: Tensor, points: Tensor, labels: Tensor, pairs: 
                 )
                 cost = cost + 0.6 * (1 - torch.exp(-((apart / 2 / ALIGNED_WITHIN) ** 2) / 2))
             # A plan must put its mass somewhere, so mass counts for less where the match is dear.
-            kept = torch.exp(-3 * cost).diagonal(dim1=1, dim2=2)
+            kept = torch.exp(-3 * cost.diagonal(dim1=1, dim2=2))
             if plan:
-                within = cosine_cost(own, own), cosine_cost(other, other)
+                within = 1 - own @ own.mT, 1 - other @ other.mT
                 moved = fused_gromov_wasserstein(
                     cost, *within, part.mask, part.mask, epsilon=0.3, outer=3, inner=1
                 ).plan
@@ -130,9 +132,8 @@ def _expected_points(points: Tensor, weights: Tensor, pairs: _Pairs) -> Tensor:
 
 def _prototypes(features: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """(K, channels): how the other trusted keypoints of each one's label look, less half the class's mean."""
-    weights = weights.double()[
-        :, None
-    ]  # a keypoint's own share is subtracted from a sum that it may dominate
+    # In double precision, since a keypoint's own share is subtracted from a sum that it may dominate.
+    weights = weights.double()[:, None]
     totals = torch.bincount(labels, weights[:, 0])[labels, None] - weights
     sums = weights.new_zeros(int(labels.max()) + 1, features.shape[1]).index_add_(
         0, labels, features * weights
@@ -161,32 +162,26 @@ def _search(
 
 
 def _judge_class(
-    annotations: Annotations, maps_of: Callable[[Images], FeatureMaps], rows: Tensor, plan: bool
+    annotations: Annotations,
+    maps_of: Callable[[Images], FeatureMaps],
+    rows: Tensor,
+    features: Tensor,
+    plan: bool,
 ) -> Verdict:
     objects, sizes = torch.repeat_interleave(annotations.offsets.diff())[rows].unique(return_counts=True)
     points, labels = annotations.points.cpu()[rows], annotations.labels[rows].unique(return_inverse=True)[1]
-    spans = torch.arange(len(rows)).split(sizes.tolist())
+    spans = iter(torch.arange(len(rows)).split(sizes.tolist()))
     pairs = _pairs(torch.repeat_interleave(sizes), labels)
     trust, places = torch.ones(len(rows)), points.clone()
     if not len(pairs.mask):
         return Verdict(trust, places, trust)
-
-    def each_object() -> Iterator[tuple[Tensor, FeatureMaps]]:
-        for chunk in torch.arange(len(objects)).split(IMAGES_AT_ONCE):
-            maps = maps_of(annotations.images(objects[chunk]))
-            yield from (
-                (spans[number], replace(maps, rows=row[None]))
-                for number, row in zip(chunk, maps.rows, strict=True)
-            )
-
-    features = torch.cat(
-        [sample_maps(maps, points[span], torch.zeros_like(span)) for span, maps in each_object()]
-    )
     weights = _transport_weights(features, points, labels, pairs, plan)
     expected, prototypes = _expected_points(points, weights, pairs), _prototypes(features, labels, weights)
-    for span, maps in each_object():
-        levels = [level[maps.rows[0]].cpu().float() for level in maps.levels]
-        trust[span], places[span] = _search(levels, prototypes[span], expected[span], points[span])
+    for chunk in objects.split(IMAGES_AT_ONCE):
+        maps = maps_of(annotations.images(chunk))
+        for row, span in zip(maps.rows.tolist(), spans, strict=False):
+            levels = [level[row].cpu().float() for level in maps.levels]
+            trust[span], places[span] = _search(levels, prototypes[span], expected[span], points[span])
     # Nothing speaks against a keypoint that no partner has, or that lies outside the crop.
     judged = torch.isin(torch.arange(len(rows)), pairs.own[pairs.mask]) & (
         (points >= 0) & (points <= FRAME)
@@ -203,13 +198,13 @@ def judge(annotations: Annotations, maps_of: Callable[[Images], FeatureMaps], pl
     Without `plan`, a constant stands for the transport plan, which shows what the plan itself is worth.
     """
     trust, points = torch.ones(len(annotations.points)), annotations.points.cpu().clone()
-    support = trust.clone()
+    support, features = trust.clone(), annotated_features(annotations, maps_of)
     categories, named = (
         annotations.category.repeat_interleave(annotations.offsets.diff()),
         annotations.labels >= 0,
     )
     for category in categories[named].unique():
         rows = (named & (categories == category)).nonzero()[:, 0]
-        verdict = _judge_class(annotations, maps_of, rows, plan)
+        verdict = _judge_class(annotations, maps_of, rows, features[rows], plan)
         trust[rows], points[rows], support[rows] = verdict.trust, verdict.points, verdict.support
     return Verdict(*(part.to(annotations.points.device) for part in (trust, points, support)))

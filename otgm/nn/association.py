@@ -23,7 +23,8 @@ def _mlp(width: int) -> nn.Module:
 def association_edges(batch: PairBatch) -> tuple[Tensor, ...]:
     """Two (B, e·f) arrays: i·m + k and j·m + l for all edges i→j and k→l. Padding points at node 0."""
     source, target = batch.source.edge_lists.clamp(min=0), batch.target.edge_lists.clamp(min=0)
-    return (source[:, :, None] * batch.target.mask.shape[1] + target[:, None]).flatten(1, 2).unbind(2)
+    source = source * batch.target.mask.shape[1]
+    return tuple((source[:, :, None, end] + target[:, None, :, end]).flatten(1) for end in (0, 1))
 
 
 class AssociationGraph:
@@ -94,5 +95,4 @@ class AssociationMatcher(Matcher):
 
 def summed_cross_entropy(batch: PairBatch, soft: Tensor, truth: Tensor) -> Tensor:
     """Σ BCE(S, Y) over the real entries of two (B, n, m) arrays."""
-    present = batch.source.mask[:, :, None] & batch.target.mask[:, None]
-    return functional.binary_cross_entropy(soft[present].clamp(0, 1), truth[present], reduction="sum")
+    return functional.binary_cross_entropy(soft.clamp(0, 1), truth, batch.mask.to(soft), reduction="sum")

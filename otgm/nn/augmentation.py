@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from otgm.api import PairBatch
+from otgm.host import on_host
 from otgm.nn.frame import FRAME
 from otgm.nn.graphs import move_points
 
@@ -14,7 +15,7 @@ TURN, ZOOM, SHIFT = math.radians(15), 0.1, 12.0  # at most; the zoom is a logari
 
 def with_new_outliers(batch: PairBatch, outlier: Tensor) -> PairBatch:
     """The nodes that `outlier` (N + M,) marks go to new random places, so that they can't be memorised."""
-    if not outlier.any():
+    if not on_host(outlier).any():
         return batch
     sides = batch.source, batch.target
     return PairBatch(
@@ -34,5 +35,5 @@ def warped(points: Tensor, owner: Tensor, mirrored: Tensor) -> Tensor:
     angle = TURN * uniform()
     linear = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
     linear = linear * (ZOOM * (uniform(1, 1) + uniform(2, 1))).exp()
-    linear[mirrored, :, 0] *= -1
+    linear[:, :, 0] *= 1 - 2 * mirrored[:, None]
     return (linear[owner] @ (points - FRAME / 2)[..., None])[..., 0] + (SHIFT * uniform(2))[owner] + FRAME / 2

@@ -13,10 +13,8 @@ LOW, HIGH = -0.1, 1.1  # the stretch that lets a gate reach exactly 0 and 1
 PENALTY_WEIGHT = 0.01
 DROPOUT = 0.7  # with less, the network memorises the displaced keypoints of a small set
 DECOY_DISTANCE = (12.0, 100.0)  # pixels
-DOUBT_AT, SHARPNESS = (
-    -0.25,
-    4.0,
-)  # the score at which belief in a keypoint is ½, and how fast it changes there
+DOUBT_AT = -0.25  # the score at which belief in a keypoint is ½
+SHARPNESS = 4.0  # how fast belief changes there
 
 
 def decoy_points(points: Tensor) -> Tensor:

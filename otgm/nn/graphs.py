@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from scipy.spatial import Delaunay, QhullError
 
-from otgm.api import Graphs, Images
+from otgm.api import Graphs, Images, PairBatch
 from otgm.host import on_host, to_device
+from otgm.ragged import Ragged
 
 
 def triangulate(points: np.ndarray) -> np.ndarray:
@@ -57,3 +58,9 @@ def move_points(graphs: Graphs, points: torch.Tensor) -> Graphs:
     """The same images with other (N, 2) points, triangulated anew. Gradients still reach `points`."""
     parts = np.split(on_host(points), on_host(graphs.sizes).cumsum()[:-1])
     return replace(graphs, points=points, edges=to_device(_edges(parts), points.device))
+
+
+def both_sides(batch: PairBatch) -> Ragged:
+    """The nodes of all 2B graphs, the sources first."""
+    sizes = np.append(on_host(batch.source.sizes), on_host(batch.target.sizes))
+    return Ragged(sizes, batch.source.sizes.device)

@@ -1,23 +1,26 @@
-"""What the methods that learn keypoint names share: the head, the loss, and matching through an atlas."""
+"""What the methods that learn keypoint names share: the loss, and matching through an atlas."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from otgm.api import Annotations, Graphs, Matcher, PairBatch, Targets
+from otgm.host import on_host, to_device
 from otgm.nn.atlas import Atlases, annotated_features
 from otgm.nn.augmentation import warped, with_new_outliers
 from otgm.nn.encoder import Encoder, Encoding
-from otgm.nn.frame import FRAME
+from otgm.nn.graphs import both_sides
+from otgm.nn.naming_head import NamingHead
+from otgm.ragged import Ragged
 from otgm.transport import hungarian
 
 FEATURE_LENGTH = 3.0  # of the centred backbone features, on average
 ODD_SHARE = 0.25  # of the encoder's channels, which change sign in a mirror
-LAYERS, HEADS = 1, 4
 EARLY_WEIGHT = 0.3  # of the loss of each plan but the last
 CLASS_WEIGHT = 0.1
 LEAST_CHANCE = 1e-4  # added before a logarithm, so that one wrong certainty can't rule a match out
@@ -38,15 +41,16 @@ class NamingOptions:
 class Nodes:
     """The G = 2B graphs of a batch, the sources first, padded to n nodes."""
 
-    mask: Tensor  # (G, n)
+    graphs: Ragged
     points: Tensor  # (G, n, 2)
     features: Tensor  # (G, n, channels): the backbone's, centred
     embeddings: Tensor  # (G, n, width): the head's, of unit length
     encoding: Encoding
 
-
-def _padded(values: Tensor, mask: Tensor) -> Tensor:
-    return values.new_zeros(*mask.shape, *values.shape[1:]).index_put((mask,), values)
+    @property
+    def mask(self) -> Tensor:
+        """(G, n)."""
+        return self.graphs.mask
 
 
 def across(batch: PairBatch, values: Tensor) -> Tensor:
@@ -60,32 +64,9 @@ def agreement(batch: PairBatch, chances: Tensor) -> Tensor:
     return 2 * (across(batch, chances.sqrt()) + LEAST_CHANCE).log()
 
 
-class NamingHead(nn.Module):
-    """An MLP of each node, plus one of its place, then self-attention within each graph."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.node = nn.Sequential(
-            nn.Linear(width, width),
-            nn.BatchNorm1d(width),
-            nn.ReLU(),
-            nn.Linear(width, width),
-            nn.BatchNorm1d(width),
-        )
-        self.place = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, width))
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(
-                width, math.gcd(width, HEADS), width, 0.0, batch_first=True, norm_first=True
-            )
-            for _ in range(LAYERS)
-        )
-
-    def forward(self, nodes: Tensor, points: Tensor, mask: Tensor) -> Tensor:
-        """(N, width) nodes at (N, 2) points, as (G, n, width) unit embeddings."""
-        embeddings = _padded(self.node(nodes) + self.place(points * 2 / FRAME - 1), mask)
-        for layer in self.layers:
-            embeddings = layer(embeddings, src_key_padding_mask=~mask)
-        return functional.normalize(embeddings, dim=2)
+def _of_atlas(logits: Tensor, atlas: Tensor) -> Tensor:
+    """(G, n, K) from (G, A, n, K): each graph's logits for its own atlas."""
+    return logits[torch.arange(len(atlas), device=atlas.device), atlas]
 
 
 class NamingMatcher(Matcher):
@@ -113,7 +94,7 @@ class NamingMatcher(Matcher):
         self.centre.copy_(features.mean(0))
         self.gain.copy_(FEATURE_LENGTH / (features - features.mean(0)).norm(dim=1).mean().clamp(min=1e-6))
         self.placement = self.atlases.lay_out(annotations, features).to(self.centre.device)
-        self.outlier = annotations.labels.to(self.centre.device) < 0
+        self.outlier = on_host(annotations.labels) < 0
 
     def nodes(self, batch: PairBatch, mirrored: Tensor | None = None) -> Nodes:
         """Training gives `mirrored` (G,), and gets the graphs warped at random.
@@ -121,20 +102,17 @@ class NamingMatcher(Matcher):
         No mirrored image is ever encoded. A fixed share of the channels changes sign instead, so the encoder
         learns to put there whatever a mirror would reverse.
         """
-        sizes = torch.cat([batch.source.sizes, batch.target.sizes])
-        mask = torch.arange(int(sizes.max()), device=sizes.device) < sizes[:, None]
+        graphs, width = both_sides(batch), self.encoder.width
         points, signs = torch.cat([batch.source.points, batch.target.points]), None
         if mirrored is not None:
-            owner, width = torch.repeat_interleave(sizes), self.encoder.width
-            points = warped(points, owner, mirrored)
-            signs = 1 - 2 * (
-                mirrored[owner, None] & (torch.arange(width, device=sizes.device) < ODD_SHARE * width)
-            )
+            points = warped(points, graphs.owner, mirrored)
+            odd = torch.arange(width, device=points.device) < ODD_SHARE * width
+            signs = 1 - 2 * (mirrored[graphs.owner, None] & odd)
         reading = self.encoder.read(batch, points)
         features = (reading.features - self.centre) * self.gain
         encoding = self.encoder.refine(replace(reading, features=features), signs=signs)
-        embeddings = self.head(torch.cat([encoding.source, encoding.target]), points, mask)
-        return Nodes(mask, _padded(points, mask), _padded(features, mask), embeddings, encoding)
+        embeddings = self.head(torch.cat([encoding.source, encoding.target]), points, graphs)
+        return Nodes(graphs, graphs.padded(points), graphs.padded(features), embeddings, encoding)
 
     def _slot_logits(self, nodes: Nodes) -> Tensor:
         """(G, A, n, K) against every atlas."""
@@ -160,18 +138,18 @@ class NamingMatcher(Matcher):
         logits = self._slot_logits(nodes)
         evidence = self._evidence(nodes, logits)
         atlas = (evidence + as_pairs * evidence.roll(len(evidence) // 2, 0)).argmax(1)
-        plan = self.plans(nodes, logits[torch.arange(len(atlas)), atlas], atlas)[-1]
+        plan = self.plans(nodes, _of_atlas(logits, atlas), atlas)[-1]
         return atlas, plan[:, :-1, :-1].exp()
 
     def loss(self, batch: PairBatch, targets: Targets) -> dict[str, Tensor]:
-        ids, mirrored = torch.cat([targets.source_ids, targets.target_ids]), None
-        sizes = torch.cat([batch.source.sizes, batch.target.sizes])
-        atlas, slot = self.placement.atlas[ids[sizes.cumsum(0) - 1]], self.placement.slot[ids]
+        ids, mirrored = np.append(on_host(targets.source_ids), on_host(targets.target_ids)), None
+        sizes, rows = torch.cat([batch.source.sizes, batch.target.sizes]), to_device(ids, self.bin.device)
+        atlas, slot = self.placement.atlas[rows[sizes.cumsum(0) - 1]], self.placement.slot[rows]
         if self.options.augment:
-            batch, mirror = with_new_outliers(batch, self.outlier[ids]), self.atlases.mirror[atlas]
+            batch = with_new_outliers(batch, to_device(self.outlier[ids], rows.device))
+            mirror, owner = self.atlases.mirror[atlas], both_sides(batch).owner
             sided = (mirror != torch.arange(mirror.shape[1], device=mirror.device)).any(1)
             mirrored = sided & (torch.rand(len(sizes) // 2, device=sizes.device) < 0.5).repeat(2)
-            owner = torch.repeat_interleave(sizes)
             slot = mirror[owner, slot].where(mirrored[owner] & (slot >= 0), slot)
         return self.loss_terms(self.nodes(batch, mirrored), atlas, slot, targets)
 
@@ -179,7 +157,7 @@ class NamingMatcher(Matcher):
         """−[Σ log T at the named slots + ½ Σ log T at the bins of outliers and of absent slots] / nodes."""
         exists = self.atlases.mask[atlas]
         columns = functional.pad(exists, (0, 1), value=True)[:, None] * nodes.mask[..., None]
-        truth = _padded(functional.one_hot(slot % columns.shape[2], columns.shape[2]), nodes.mask).to(
+        truth = nodes.graphs.padded(functional.one_hot(slot % columns.shape[2], columns.shape[2])).to(
             self.bin
         )
         absent = functional.pad(exists * (1 - truth[..., :-1].sum(1)), (0, 1))[:, None]
@@ -189,7 +167,7 @@ class NamingMatcher(Matcher):
         logits = self._slot_logits(nodes)
         *early, last = (
             -(weights * plan.clamp(min=LOG_FLOOR)).sum()
-            for plan in self.plans(nodes, logits[torch.arange(len(atlas)), atlas], atlas)
+            for plan in self.plans(nodes, _of_atlas(logits, atlas), atlas)
         )
         return {
             "names": last + EARLY_WEIGHT * sum(early),
@@ -229,5 +207,5 @@ class NamingMatcher(Matcher):
 
     def embed(self, batch: PairBatch) -> tuple[Tensor, Tensor]:
         nodes = self.nodes(batch)
-        embeddings = nodes.embeddings[nodes.mask]
+        embeddings = nodes.graphs.unpadded(nodes.embeddings)
         return embeddings[: len(batch.source.points)], embeddings[len(batch.source.points) :]

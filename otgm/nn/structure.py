@@ -17,7 +17,8 @@ LEAST_MASS = 1e-4
 
 def _bumps(offsets: Tensor) -> Tensor:
     """(..., 2) offsets in pixels as (..., BUMPS) Gaussians: rings of √distance, and a grid over ±160."""
-    radii, centres = (torch.linspace(*span).to(offsets) for span in ((1, 15, RINGS), (-160, 160, GRID)))
+    radii = torch.linspace(1, 15, RINGS, dtype=offsets.dtype, device=offsets.device)
+    centres = torch.linspace(-160, 160, GRID, dtype=offsets.dtype, device=offsets.device)
     # The clamps keep the products clear of subnormal numbers, on which a CPU is many times slower.
     rings = (-(offsets.norm(dim=-1, keepdim=True).sqrt() - radii).square() / 4).clamp(min=-20).exp()
     across, down = (-(offsets[..., None] - centres).square() / 6400).clamp(min=-10).exp().unbind(-2)
@@ -81,7 +82,7 @@ class Structure(SizedByData):
 
     def shape(self, points: Tensor, atlas: Tensor) -> Callable[[Tensor], Tensor]:
         """The shape term, likewise."""
-        points = points * 2 / FRAME - 1
+        points, covariance = points * 2 / FRAME - 1, self.covariance[atlas]
         spread, weights = (2 * self.log_spread[atlas]).exp(), GAIN * self.shape_weights[atlas, None]
 
         def scores(plan: Tensor) -> Tensor:
@@ -89,7 +90,8 @@ class Structure(SizedByData):
             places = plan.mT @ points / mass
             scatter = (plan.mT @ points.square() / mass - places.square()).mean(2).clamp(min=0)
             noise = (spread + scatter) / mass[..., 0]  # an empty or vague slot says little
-            precision = torch.linalg.inv(self.covariance[atlas] + noise.diag_embed())
+            # The matrix is positive definite, so `inv` would wait for a GPU only to find no fault.
+            precision = torch.linalg.inv_ex(covariance + noise.diag_embed()).inverse
             # Gaussian regression of each slot on all the others, from one inverse.
             own = precision.diagonal(dim1=1, dim2=2)
             expected = places - precision @ places / own[..., None]

@@ -209,7 +209,7 @@ def test_two_experts_mend_a_label(label, chosen, target):
 def test_common_plus_loss_and_price_before_labels_are_mended():
     matcher, batch = built("common_plus", momentum=0.9).train(), random_batch()
     targets = replace(PARTIAL, progress=0.15)  # half the warm-up, so the teacher's share is 0.2
-    encoding = matcher.encoder(batch)
+    encoding = matcher.experts.projected(matcher.encoder(batch))
     source, target = matcher.experts.embed(encoding)  # the teacher starts as a copy
     p, r = source[[0, 2, 4, 5, 6, 8]], target[[2, 0, 3, 9, 4, 6]]
     singles = torch.cat([source[[1, 3, 7]], target[[1, 5, 7, 8]]])
