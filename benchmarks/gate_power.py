@@ -22,7 +22,7 @@ from otgm.config.loading import load_config
 from otgm.evaluation.long_form import matching_csv
 from otgm.evaluation.paired_rule import judge_seeds
 from otgm.evaluation.results import results_of
-from otgm.evaluation.seed_scores import Cells, Key, read_results
+from otgm.evaluation.seed_scores import Key, ScoresByKey, read_results
 from otgm.plan.plan import Plan
 from otgm.stages.runner import run_steps
 
@@ -43,7 +43,7 @@ AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDN
 DROPS = np.arange(1, 401) * 0.05
 CAUGHT = 0.9  # the share of the trials in which a drop must be caught
 
-Trial = tuple[Cells, Cells]  # a run and its reference
+Trial = tuple[ScoresByKey, ScoresByKey]  # a run and its reference
 
 
 def _train(out: Path, seeds: list[int]) -> None:
@@ -56,7 +56,7 @@ def _train(out: Path, seeds: list[int]) -> None:
     (out / "matching.csv").write_text(matching_csv(results_of(out, cells)), encoding="utf-8")
 
 
-def trained(out: Path, seeds: list[int], **environment: str) -> Cells:
+def trained(out: Path, seeds: list[int], **environment: str) -> ScoresByKey:
     """In a new process, since torch reads its threads and its instruction set as it starts."""
     if not out.exists() and (first := out.with_name("pool") / "runs").exists():
         for stage in ("fetch", "prepare", "features"):
@@ -70,7 +70,7 @@ def trained(out: Path, seeds: list[int], **environment: str) -> Cells:
     return read_results(out / "matching.csv")
 
 
-def taken(cells: Cells, seeds: Iterable[int], called: Iterable[int] | None = None) -> Cells:
+def taken(cells: ScoresByKey, seeds: Iterable[int], called: Iterable[int] | None = None) -> ScoresByKey:
     """Some seeds. Called by other seeds' numbers, they stand for runs that drifted as far as a new seed."""
     seeds = list(seeds)
     names = dict(zip(seeds if called is None else called, seeds, strict=True))
@@ -81,7 +81,7 @@ def taken(cells: Cells, seeds: Iterable[int], called: Iterable[int] | None = Non
 
 
 def alarms(trials: list[Trial], drop: float = 0, hit: Callable[[Key], bool] = bool) -> int:
-    def lowered(run: Cells) -> Cells:
+    def lowered(run: ScoresByKey) -> ScoresByKey:
         return {
             key: replace(
                 cell, by_seed={seed: value - drop * hit(key) for seed, value in cell.by_seed.items()}
@@ -94,9 +94,9 @@ def alarms(trials: list[Trial], drop: float = 0, hit: Callable[[Key], bool] = bo
 
 def row(scores: str, runs: str, trials: list[Trial], power: bool = True) -> dict[str, object]:
     damage: dict[str, Callable[[Key], bool]] = {
-        "drop_in_one_cell": lambda key: (key.method, key.measure) == ("common", "all"),
-        "drop_in_trained_cells": lambda key: key.method not in ("hungarian", "rrwm"),
-        "drop_in_all_cells": lambda key: True,
+        "drop_in_one_score": lambda key: (key.method, key.measure) == ("common", "all"),
+        "drop_in_trained_scores": lambda key: key.method not in ("hungarian", "rrwm"),
+        "drop_in_all_scores": lambda key: True,
     }
     drops = {
         name: DROPS[
@@ -105,7 +105,7 @@ def row(scores: str, runs: str, trials: list[Trial], power: bool = True) -> dict
         for name, hit in damage.items()
         if power
     }
-    counts = {"cells": len(trials[0][0]), "trials": len(trials), "false_alarms": alarms(trials)}
+    counts = {"checked": len(trials[0][0]), "trials": len(trials), "false_alarms": alarms(trials)}
     return {"scores": scores, "runs": runs, **counts, **drops}
 
 

@@ -34,7 +34,7 @@ class Damage(Enum):
 
 @dataclass(frozen=True)
 class Finding:
-    keys: list[Key]  # one cell, or a group that fails as a whole
+    keys: list[Key]  # one score, or a group that fails as a whole
     damage: Damage
     detail: str
     expected: float
@@ -49,7 +49,7 @@ class Verdict:
 
 
 def unusable(key: Key, expected: float, pairs_hash: str, found: Scores | None) -> Finding | None:
-    """What fails a cell under a reference of any format."""
+    """What fails a score under a reference of any format."""
     if found is None:
         return Finding([key], Damage.MISSING, "", expected)
     if math.isnan(found.mean):
@@ -68,20 +68,24 @@ def count_notes(higher: int, fewer_seeds: int) -> list[str]:
     return [note for note, count in notes.items() if count]
 
 
-def described(keys: list[Key]) -> list[str]:
-    """The experiment, data set, method, setting and score that the cells share."""
+def _described(keys: list[Key]) -> list[str]:
+    """The experiment, data set, method, setting and score that the scores share."""
     shared = Key(*(texts[0] if len(set(texts)) == 1 else "" for texts in zip(*keys, strict=True)))
     settings = [
         f"{name} {value}" for name in ("noise", "beta", "affinity", "n") if (value := getattr(shared, name))
     ]
-    score = shared.measure if len(keys) == 1 else f"mean of {len(keys):,}"
+    measure = shared.measure if len(keys) == 1 else f"mean of {len(keys):,}"
     return [
         shared.experiment or "several",
         shared.dataset,
         shared.method or "several",
         ", ".join(settings),
-        score,
+        measure,
     ]
+
+
+def in_words(key: Key) -> str:
+    return ", ".join(filter(None, _described([key])))
 
 
 def _line(finding: Finding) -> list[str]:
@@ -89,23 +93,23 @@ def _line(finding: Finding) -> list[str]:
         "" if number is None else "NaN" if math.isnan(number) else f"{number:.2f}"
         for number in (finding.expected, finding.found, finding.tolerance)
     ]
-    return [*described(finding.keys), *numbers, f"{finding.damage.label} {finding.detail}"]
+    return [*_described(finding.keys), *numbers, f"{finding.damage.label} {finding.detail}"]
 
 
-def _cell_count(findings: Iterable[Finding]) -> int:
+def _score_count(findings: Iterable[Finding]) -> int:
     return len({key for finding in findings for key in finding.keys})
 
 
 def shown(verdict: Verdict, checked: int, path: Path) -> str:
-    total = f"{counted(checked, 'cell')} of {path}."
+    total = f"{counted(checked, 'score')} of {path}."
     if not verdict.findings:
         return "\n".join([f"Passed: {total}", *verdict.notes])
     header = ["Experiment", "Data set", "Method", "Setting", "Score", "Reference", "Result", "Tolerance"]
     table = tabulate(map(_line, verdict.findings), [*header, "Problem"], disable_numparse=True)
     kinds = [
-        f"- {damage.label.capitalize()}: {counted(_cell_count(own), 'cell')}. {damage.advice}"
+        f"- {damage.label.capitalize()}: {counted(_score_count(own), 'score')}. {damage.advice}"
         for damage, own in grouped(verdict.findings, lambda finding: finding.damage).items()
     ]
     return "\n".join(
-        [table, "", f"FAILED: {_cell_count(verdict.findings):,} of {total}", *kinds, *verdict.notes]
+        [table, "", f"FAILED: {_score_count(verdict.findings):,} of {total}", *kinds, *verdict.notes]
     )

@@ -1,11 +1,11 @@
-"""The rule for references of format 1, as it was released: each cell's mean is tested alone."""
+"""The rule for references of format 1, as it was released: each score's mean is tested alone."""
 
 import math
 from statistics import median
 
 from otgm.evaluation.findings import Damage, Finding, Verdict, count_notes, unusable
 from otgm.evaluation.reference import Summaries
-from otgm.evaluation.seed_scores import Cells, Key
+from otgm.evaluation.seed_scores import Key, ScoresByKey
 from otgm.store.cells import grouped
 
 FLOOR = 1.0  # points; seeds that happen to agree must not make the check exact
@@ -17,7 +17,7 @@ UPGRADE = (
 
 
 def _spreads(reference: Summaries) -> dict[Key, float]:
-    """A few seeds can understate a cell's deviation, so take at least the median over the methods."""
+    """A few seeds can understate a score's deviation, so take at least the median over the methods."""
     spreads: dict[Key, float] = {}
     for keys in grouped(reference, lambda key: key._replace(method="", beta="", affinity="")).values():
         known = {key: reference[key].deviation for key in keys if not math.isnan(reference[key].deviation)}
@@ -26,7 +26,7 @@ def _spreads(reference: Summaries) -> dict[Key, float]:
     return spreads
 
 
-def judge_means(found: Cells, reference: Summaries, keys: list[Key]) -> Verdict:
+def judge_means(found: ScoresByKey, reference: Summaries, keys: list[Key]) -> Verdict:
     spreads, findings, higher = _spreads(reference), [], 0
     for key in keys:
         expected = reference[key]

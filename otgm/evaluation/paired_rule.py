@@ -1,21 +1,23 @@
-"""The rule for references of format 2: equal conditions and seeds, then each cell, then groups of cells."""
+"""The rule for references of format 2: equal conditions and seeds, then each score, then groups of scores."""
 
 from collections.abc import Iterable, Iterator
 from statistics import fmean, median_low
 
 from otgm.data.user_csv import name_key
 from otgm.evaluation.findings import Damage, Finding, Verdict, count_notes, unusable
-from otgm.evaluation.seed_scores import Cells, Key, Scores, spelled
+from otgm.evaluation.seed_scores import Key, Scores, ScoresByKey, spelled
 from otgm.evaluation.tolerances import FLOOR_OF_ALL, Change, changes
 from otgm.store.cells import Cell, grouped
 from otgm.store.wording import counted
 
-GROUP_SHARE = 0.5  # of their tolerances, which a group's cells may use on average
+GROUP_SHARE = 0.5  # of their tolerances, which a group's scores may use on average
 LARGE_RISE = 5.0  # points; halving the errors is large too
 
 
-def lost_seeds(found: Cells, reference: Cells, failed: Iterable[Cell] = ()) -> dict[Key, list[float]]:
-    """The seeds that a cell lacks though they were tried, or though other methods have them."""
+def lost_seeds(
+    found: ScoresByKey, reference: ScoresByKey, failed: Iterable[Cell] = ()
+) -> dict[Key, list[float]]:
+    """The seeds that a score lacks though they were tried, or though other methods have them."""
     tried = grouped(failed, lambda cell: (cell.experiment, cell.dataset, cell.label))
     lost = {}
     for keys in grouped(found, lambda key: key.is_clustering and key.experiment).values():
@@ -23,7 +25,7 @@ def lost_seeds(found: Cells, reference: Cells, failed: Iterable[Cell] = ()) -> d
         known = {key: reference.get(key, Scores({})).by_seed.keys() for key in keys}
         anywhere = {seed for seeds in known.values() for seed in seeds}
         for key in keys:
-            due = run - (anywhere - known[key])  # the reference's own cells may differ in their seeds
+            due = run - (anywhere - known[key])  # the reference's own scores may differ in their seeds
             due |= {
                 cell.seed
                 for cell in tried.get((key.experiment, key.dataset, key.method), [])
@@ -92,7 +94,9 @@ def _group_findings(moved: dict[Key, Change]) -> Iterator[Finding]:
             yield _group_finding(moved, keys, Damage.METHOD_FELL)
 
 
-def judge_seeds(found: Cells, reference: Cells, keys: list[Key], failed: Iterable[Cell] = ()) -> Verdict:
+def judge_seeds(
+    found: ScoresByKey, reference: ScoresByKey, keys: list[Key], failed: Iterable[Cell] = ()
+) -> Verdict:
     """Hold `keys` to the reference. `failed` are the runs that were tried and gave no result."""
     present = {key: found[key] for key in keys if key in found}
     lost, findings, comparable = lost_seeds(present, reference, failed), [], {}
@@ -113,7 +117,7 @@ def judge_seeds(found: Cells, reference: Cells, keys: list[Key], failed: Iterabl
     ]
     findings += _group_findings(moved)
 
-    pairs = [(reference[key], cell) for key, cell in comparable.items()]
+    pairs = [(reference[key], score) for key, score in comparable.items()]
     notes = count_notes(
         higher=sum(each.share < -1 for each in moved.values()),
         fewer_seeds=sum(len(new.by_seed) < len(old.by_seed) for old, new in pairs),
@@ -121,5 +125,5 @@ def judge_seeds(found: Cells, reference: Cells, keys: list[Key], failed: Iterabl
     if unpaired := sum(bool(new.by_seed.keys() - old.by_seed.keys()) for old, new in pairs):
         notes.append(f"With seeds that the reference lacks, and so a wider tolerance: {unpaired:,}.")
     if unstated := sum(bool(old.budget) != bool(new.budget) for old, new in pairs):
-        notes.append(f"One side states no budget, so that was not compared: {counted(unstated, 'cell')}.")
+        notes.append(f"One side states no budget, so that was not compared: {counted(unstated, 'score')}.")
     return Verdict(findings, notes)

@@ -1,4 +1,4 @@
-"""Reference files. Format 2 has a line for each cell and seed, and format 1 only each cell's mean."""
+"""Reference files. Format 2 has a line for each score and seed, and format 1 only each score's mean."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,15 @@ import numpy as np
 from otgm.data.user_csv import parse_numbers, read_table
 from otgm.errors import OtgmError
 from otgm.evaluation.long_form import DIGITS
-from otgm.evaluation.seed_scores import CONDITIONS, Cells, Key, Scores, cells_of, keys_of, numbers_or_nan
+from otgm.evaluation.seed_scores import (
+    CONDITIONS,
+    Key,
+    Scores,
+    ScoresByKey,
+    keys_of,
+    numbers_or_nan,
+    scores_of,
+)
 from otgm.store.escaping import csv_rows
 from otgm.store.files import write_text
 
@@ -21,7 +29,7 @@ _FORMAT_2_COLUMNS = [*_KEY_COLUMNS, "seed", "value", *CONDITIONS]
 
 @dataclass(frozen=True)
 class Summary:
-    """What format 1 keeps of a cell."""
+    """What format 1 keeps of a score."""
 
     mean: float
     deviation: float  # NaN with one seed
@@ -38,10 +46,10 @@ class Summary:
 Summaries = dict[Key, Summary]
 
 
-def read_reference(path: Path) -> tuple[Cells, Summaries]:
-    """The cells of a file of format 2, and those of a file of format 1. One of the two is empty."""
+def read_reference(path: Path) -> tuple[ScoresByKey, Summaries]:
+    """The scores of a file of format 2, and those of a file of format 1. One of the two is empty."""
     lines = read_table(path, _KEY_COLUMNS)
-    formats = parse_numbers(zip(lines.index, lines["format"], strict=True), path, "format")
+    formats = parse_numbers(lines["format"].items(), path, "format")
     for line, number in zip(lines.index, formats, strict=True):
         if number not in (1, 2):
             raise OtgmError(f"{path}, line {line}: the format is {number:g}; this version reads 1 and 2.")
@@ -50,31 +58,28 @@ def read_reference(path: Path) -> tuple[Cells, Summaries]:
     return (_read_format_2(path), {}) if formats[0] == 2 else ({}, _read_format_1(path))
 
 
-def _read_format_2(path: Path) -> Cells:
+def _read_format_2(path: Path) -> ScoresByKey:
     lines = read_table(path, _FORMAT_2_COLUMNS)
-    parse_numbers(zip(lines.index, lines["value"], strict=True), path, "value")  # results alone may hold NaN
-    cells = cells_of(lines, "value", path)
+    parse_numbers(lines["value"].items(), path, "value")  # results alone may hold NaN
+    scores = scores_of(lines, "value", path)
     for line, key in zip(lines.index, keys_of(lines, path), strict=True):
-        if key not in cells:
+        if key not in scores:
             raise OtgmError(f"{path}, line {line}: {key.measure!r} is no measure of {key.experiment!r}.")
-        if np.isnan(cells[key].mean):
-            raise OtgmError(f"{path}, line {line}: this cell lacks a seed that its other measures have.")
-    return cells
+        if np.isnan(scores[key].mean):
+            raise OtgmError(f"{path}, line {line}: this score lacks a seed that its other measures have.")
+    return scores
 
 
 def _read_format_1(path: Path) -> Summaries:
     lines = read_table(path, _FORMAT_1_COLUMNS)
-    means, seeds = (
-        parse_numbers(zip(lines.index, lines[column], strict=True), path, column)
-        for column in ("mean", "seeds")
-    )
+    means, seeds = (parse_numbers(lines[column].items(), path, column) for column in ("mean", "seeds"))
     deviations = numbers_or_nan(lines, "deviation", path).to_numpy()
     reference: Summaries = {}
     for i, (line, key) in enumerate(zip(lines.index, keys_of(lines, path), strict=True)):
         if seeds[i] < 1 or deviations[i] < 0:
             raise OtgmError(f"{path}, line {line}: seeds must be 1 or more, and deviation 0 or more.")
         if key in reference:
-            raise OtgmError(f"{path}, line {line}: an earlier line has the same cell.")
+            raise OtgmError(f"{path}, line {line}: an earlier line has the same score.")
         reference[key] = Summary(means[i], deviations[i], int(seeds[i]), lines["pairs_hash"].iloc[i].lower())
     return reference
 
@@ -92,18 +97,18 @@ def _write(path: Path, columns: list[str], lines: Iterable[list[object]]) -> Non
         ) from error
 
 
-def write_format_2(path: Path, cells: Cells) -> None:
+def write_format_2(path: Path, scores: ScoresByKey) -> None:
     lines: list[list[object]] = [
-        [2, *key, int(seed), _rounded(value), *(getattr(cells[key], name) for name in CONDITIONS)]
-        for key in sorted(cells)
-        for seed, value in cells[key].by_seed.items()
+        [2, *key, int(seed), _rounded(value), *(getattr(scores[key], name) for name in CONDITIONS)]
+        for key in sorted(scores)
+        for seed, value in scores[key].by_seed.items()
     ]
     _write(path, _FORMAT_2_COLUMNS, lines)
 
 
-def write_format_1(path: Path, cells: Summaries) -> None:
+def write_format_1(path: Path, scores: Summaries) -> None:
     lines: list[list[object]] = [
-        [1, *key, _rounded(cell.mean), _rounded(cell.deviation), cell.seeds, cell.pairs_hash]
-        for key, cell in sorted(cells.items(), key=lambda item: item[0])
+        [1, *key, _rounded(score.mean), _rounded(score.deviation), score.seeds, score.pairs_hash]
+        for key, score in sorted(scores.items(), key=lambda item: item[0])
     ]
     _write(path, _FORMAT_1_COLUMNS, lines)

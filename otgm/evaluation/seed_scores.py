@@ -47,7 +47,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """One cell. Its conditions are empty where they are unknown."""
+    """One score, for each of its seeds. Its conditions are empty where they are unknown."""
 
     by_seed: dict[float, float]  # NaN for a seed that has the row's other measures, but not this one
     pairs_hash: str = ""
@@ -64,7 +64,7 @@ class Scores:
         return float(self.values.mean())
 
 
-Cells = dict[Key, Scores]
+ScoresByKey = dict[Key, Scores]
 
 
 def spelled(number: float | None) -> str:
@@ -74,11 +74,7 @@ def spelled(number: float | None) -> str:
 
 def numbers_or_nan(lines: pd.DataFrame, column: str, path: Path) -> pd.Series:
     """NaN where a field is empty or says so."""
-    given = {
-        line: text
-        for line, text in zip(lines.index, lines[column], strict=True)
-        if not _NOT_A_NUMBER.fullmatch(text)
-    }
+    given = {line: text for line, text in lines[column].items() if not _NOT_A_NUMBER.fullmatch(text)}
     return pd.Series(parse_numbers(given.items(), path, column), list(given)).reindex(lines.index)
 
 
@@ -96,14 +92,14 @@ def holds_clustering(path: Path) -> bool:
     return any({"affinity", "metric"} <= set(map(str.casefold, cells)) for _, cells in read_rows(path))
 
 
-def read_results(path: Path) -> Cells:
+def read_results(path: Path) -> ScoresByKey:
     """From matching.csv or clustering.csv."""
     rows = read_rows(path)
     if rows and {"experiment", "seed"} <= set(map(str.casefold, rows[-1][1])):  # a header alone: nothing ran
         return {}
     if holds_clustering(path):
         lines = read_table(path, CLUSTERING_COLUMNS)
-        return cells_of(lines.rename(columns={"metric": "measure"}), "value", path)
+        return scores_of(lines.rename(columns={"metric": "measure"}), "value", path)
     required = [name for name in MATCHING_COLUMNS if name != "pairs"]
     lines = read_table(path, required, [*CONDITIONS, "f1", "pairs"])
     # On whole graphs the recall alone would reward matching everything.
@@ -111,11 +107,11 @@ def read_results(path: Path) -> Cells:
         if "f1" not in lines:
             raise OtgmError(f"{path} has no column f1, to which the partial experiments are held.")
         lines["accuracy"] = lines["f1"].where(whole, lines["accuracy"])
-    return cells_of(lines.rename(columns={"group": "measure"}), "accuracy", path)
+    return scores_of(lines.rename(columns={"group": "measure"}), "accuracy", path)
 
 
-def cells_of(lines: pd.DataFrame, column: str, path: Path) -> Cells:
-    """From a line for each cell and seed. A lost or mistyped line is a NaN, and not one seed fewer."""
+def scores_of(lines: pd.DataFrame, column: str, path: Path) -> ScoresByKey:
+    """From a line for each score and seed. A lost or mistyped line is a NaN, and not one seed fewer."""
     values: dict[Key, dict[float, float]] = defaultdict(dict)
     conditions: dict[Key, list[np.ndarray]] = defaultdict(list)
     seeds: dict[Key, set[float]] = defaultdict(set)
@@ -123,7 +119,7 @@ def cells_of(lines: pd.DataFrame, column: str, path: Path) -> Cells:
     for line, key, seed, value, condition in zip(
         lines.index,
         keys,
-        parse_numbers(zip(lines.index, lines["seed"], strict=True), path, "seed"),
+        parse_numbers(lines["seed"].items(), path, "seed"),
         numbers_or_nan(lines, column, path),
         lines.reindex(columns=list(CONDITIONS), fill_value="").to_numpy(),
         strict=True,
@@ -132,24 +128,24 @@ def cells_of(lines: pd.DataFrame, column: str, path: Path) -> Cells:
             raise OtgmError(f"{path}, line {line}: {column} is {value:g}, but scores are percentages.")
         if not np.array_equal(values[key].setdefault(seed, value), value, equal_nan=True):
             raise OtgmError(
-                f"{path}, line {line}: an earlier line has another {column} for this cell and seed."
+                f"{path}, line {line}: an earlier line has another {column} for this score and seed."
             )
         conditions[key].append(condition)
         seeds[key.row].add(seed)
 
     pairs = dict(zip(keys, lines["pairs"], strict=True)) if "pairs" in lines else {}
-    cells = {}
+    scores = {}
     for key, by_seed in values.items():
         if key.is_clustering or key.measure in SUMMARY_GROUPS:  # single classes vary too much to gate on
             hashes, backbones, budgets = (
                 {" ".join(from_csv_text(text).split()) for text in texts if text}
                 for texts in zip(*conditions[key], strict=True)
             )
-            cells[key] = Scores(
+            scores[key] = Scores(
                 {seed: by_seed.get(seed, np.nan) for seed in sorted(seeds[key.row])},
                 " ".join(sorted(set(map(str.lower, hashes)))),
                 " and ".join(sorted(backbones)),
                 " and ".join(sorted(budgets)),
                 int(_NOT_OF_A_COUNT.sub("", pairs.get(key, "")) or 0) or math.inf,
             )
-    return cells
+    return scores

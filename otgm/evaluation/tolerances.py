@@ -1,4 +1,4 @@
-"""How far a cell of an undamaged run may move from a reference of format 2. docs/ci.md gives the reasons.
+"""How far a score of an undamaged run may move from a reference of format 2. docs/ci.md gives the reasons.
 
     tolerance = t · spread · √(1 / reference's seeds + 1 / run's seeds) · pairing
 
@@ -7,15 +7,15 @@ training that far. `pairing` takes back up to three quarters of it where the pai
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
-from otgm.evaluation.seed_scores import Cells, Key, Scores
+from otgm.evaluation.seed_scores import Key, Scores, ScoresByKey
 from otgm.store.cells import grouped
 
-FALSE_ALARMS = 0.01  # for a whole check: half for the `all` cells, and half for the many others
+FALSE_ALARMS = 0.01  # for a whole check: half for the `all` scores, and half for the many others
 BORROWED_FREEDOM = 8  # the rivals' variance counts as much as this many more seeds
 ERRATIC = 3  # times the rivals' median deviation, which is the most that one of them lends
 ASSUMED_SPREAD = 2.0  # where the reference has one seed, and for a clustering that has left its optimum
@@ -29,7 +29,7 @@ _HALF_RANGE = 50.5  # over 50, or a score of 100 could not move at all
 
 @dataclass(frozen=True)
 class Change:
-    """Of a cell's mean, in points."""
+    """Of a score's mean, in points."""
 
     expected: float
     found: float
@@ -58,13 +58,15 @@ def _points_below(key: Key, score: float, units: float) -> float:
     return float(score - 50 - _HALF_RANGE * np.sin(max(angle, -np.pi / 2)))
 
 
-def _spreads(*runs: Cells) -> dict[Key, tuple[float, int]]:
-    """Each cell's deviation over seeds, drawn towards its rivals', and the degrees of freedom behind it."""
+def _spreads(*runs: ScoresByKey) -> dict[Key, tuple[float, int]]:
+    """Each score's deviation over seeds, drawn towards its rivals', and the degrees of freedom behind it."""
     squares, freedom = dict.fromkeys(runs[0], 0.0), dict.fromkeys(runs[0], 0)
-    for cells in runs:
-        for key, cell in cells.items():
-            squares[key] += len(cell.values) * _stretched(key, cell.values).var() * (np.ptp(cell.values) > 0)
-            freedom[key] += len(cell.values) - 1
+    for scores in runs:
+        for key, score in scores.items():
+            squares[key] += (
+                len(score.values) * _stretched(key, score.values).var() * (np.ptp(score.values) > 0)
+            )
+            freedom[key] += len(score.values) - 1
     spreads = {}
     for rivals in grouped(squares, lambda key: key._replace(method="", beta="", affinity="")).values():
         variances = [squares[key] / freedom[key] for key in rivals if squares[key]]
@@ -98,7 +100,7 @@ def _in_step(key: Key, expected: Scores, found: Scores, spread: float) -> bool:
 
 
 def _pairing(in_step: dict[Key, bool]) -> dict[Key, float]:
-    """A half if the cell's whole row is in step, and a half again if most cells of its method are."""
+    """A half if the score's whole row is in step, and a half again if most scores of its method are."""
     out_of_step = {key.row for key in in_step if not in_step[key]}
     factors: dict[Key, float] = {}
     for keys in grouped(in_step, lambda key: (key.dataset, key.method)).values():
@@ -107,25 +109,25 @@ def _pairing(in_step: dict[Key, bool]) -> dict[Key, float]:
     return factors
 
 
-def _rows_that_vary(reference: Cells, found: Cells) -> set[Key]:
+def _rows_that_vary(reference: ScoresByKey, found: ScoresByKey) -> set[Key]:
     """All but the matchers that ignore their seed. Seeds of a clustering agree by chance too often."""
     return {
         key.row
-        for cells in (reference, found)
-        for key, cell in cells.items()
-        if key.is_clustering or len(reference[key].by_seed) == 1 or np.ptp(cell.values)
+        for scores in (reference, found)
+        for key, score in scores.items()
+        if key.is_clustering or len(reference[key].by_seed) == 1 or np.ptp(score.values)
     }
 
 
-def changes(found: Cells, reference: Cells) -> dict[Key, Change]:
-    """For each found cell, which must be finite and in the reference."""
+def changes(found: ScoresByKey, reference: ScoresByKey) -> dict[Key, Change]:
+    """For each found score, which must be finite and in the reference."""
     before, together = _spreads(reference), _spreads(reference, found)
     pairing = _pairing({key: _in_step(key, reference[key], found[key], before[key][0]) for key in found})
     varying, family = _rows_that_vary(reference, found), Counter(key.measure == "all" for key in found)
     result = {}
-    for key, cell in found.items():
-        expected, (spread, freedom) = _counterparts(reference[key], cell), together[key]
-        spread = max(min(spread, MOST_WIDENING * before[key][0]), SPREAD_OF_A_PAIR / np.sqrt(cell.pairs))
+    for key, score in found.items():
+        expected, (spread, freedom) = _counterparts(reference[key], score), together[key]
+        spread = max(min(spread, MOST_WIDENING * before[key][0]), SPREAD_OF_A_PAIR / np.sqrt(score.pairs))
         if key.row not in varying:
             spread = 0
         elif (
@@ -133,9 +135,18 @@ def changes(found: Cells, reference: Cells) -> dict[Key, Change]:
         ):  # seeds that share an optimum say nothing of the others
             spread = max(spread, ASSUMED_SPREAD)
         t = stdtrit(freedom, 1 - FALSE_ALARMS / 2 / family[key.measure == "all"])
-        units = t * spread * np.sqrt(1 / len(expected) + 1 / len(cell.values)) * pairing[key]
+        units = t * spread * np.sqrt(1 / len(expected) + 1 / len(score.values)) * pairing[key]
         floor = FLOOR_OF_ALL if key.measure == "all" else FLOOR
         mean = float(expected.mean())
         ceiling = MOST_WITHOUT_DRIFT if pairing[key] < 0.5 else np.inf
-        result[key] = Change(mean, cell.mean, min(max(floor, _points_below(key, mean, units)), ceiling))
+        result[key] = Change(mean, score.mean, min(max(floor, _points_below(key, mean, units)), ceiling))
     return result
+
+
+def after_drift(reference: ScoresByKey) -> dict[Key, float]:
+    """Each score's tolerance for a run that scatters like the reference, but is in step with it nowhere."""
+    unpaired = {
+        key: replace(score, by_seed={seed + 0.5: value for seed, value in score.by_seed.items()})
+        for key, score in reference.items()
+    }
+    return {key: change.tolerance for key, change in changes(unpaired, reference).items()}

@@ -28,7 +28,7 @@ def stored(tmp_path, monkeypatch):
 
 def test_check_passes(stored, capsys):
     assert main(["check", "results", "--reference", "answers/reference.csv"]) == 0
-    assert "Passed: 16 cells" in capsys.readouterr().out
+    assert "Passed: 16 scores" in capsys.readouterr().out
 
 
 def test_compare_gives_the_stored_figures(stored, capsys):

@@ -63,9 +63,9 @@ def shifted(by, where="dataset == 'e' and method == 'otgm' and group == 'hard'",
 
 
 def test_results_pass_their_own_reference(original, reference):
-    assert check(original, reference, False) == (True, f"Passed: 21 cells of {reference}.")
-    assert check(original / "matching.csv", reference, False)[1].startswith("Passed: 20 cells")
-    assert check(original / "clustering.csv", reference, False)[1].startswith("Passed: 1 cell ")
+    assert check(original, reference, False) == (True, f"Passed: 21 scores of {reference}.")
+    assert check(original / "matching.csv", reference, False)[1].startswith("Passed: 20 scores")
+    assert check(original / "clustering.csv", reference, False)[1].startswith("Passed: 1 score ")
 
 
 def test_a_reference_holds_each_seed_and_its_conditions(reference):
@@ -128,7 +128,7 @@ def test_a_spreadsheets_copies_pass(edited, reference, old_reference):
     saving = {"sep": ";", "decimal": ",", "encoding": "utf-8-sig", "lineterminator": "\r\n"}
     pd.read_csv(reference).iloc[::-1].to_csv(reference, index=False, **saving)
     folder = edited(lambda lines: lines.iloc[::-1].rename(columns=str.upper), **saving)
-    assert check(folder, reference, False) == (True, f"Passed: 21 cells of {reference}.")
+    assert check(folder, reference, False) == (True, f"Passed: 21 scores of {reference}.")
     assert check(edited(lambda lines: lines.iloc[:, :9], **saving), old_reference, False)[0]
 
 
@@ -142,8 +142,8 @@ def test_results_of_the_first_release_are_checked_and_write_a_reference(edited, 
     folder = edited(lambda lines: lines.loc[:, :"run"])
     for update in (False, True):
         passed, report = check(folder, reference, update)
-        assert passed and (update or "states no budget, so that was not compared: 20 cells" in report)
-    assert check(folder, reference, False) == (True, f"Passed: 21 cells of {reference}.")
+        assert passed and (update or "states no budget, so that was not compared: 20 scores" in report)
+    assert check(folder, reference, False) == (True, f"Passed: 21 scores of {reference}.")
     assert check(original, reference, False)[0]
 
 
@@ -194,6 +194,21 @@ def test_an_update_from_uneven_seeds_warns(edited, reference):
     assert check(folder, reference, False)[0]
 
 
+@pytest.mark.parametrize(("seeds", "warned"), [([80, 81, 82], False), ([55, 70, 85], True), ([70], False)])
+def test_an_update_warns_exactly_when_a_large_drop_would_pass(tmp_path, seeds, warned):
+    def results(values):
+        lines = [f"accuracy,d,m,0,,{seed},all,{value},500\n" for seed, value in enumerate(values)]
+        (tmp_path / "matching.csv").write_text(HEADER + "".join(lines))
+        return tmp_path
+
+    report = check(results(seeds), tmp_path / "reference.csv", True)[1]
+    assert (
+        ("Warning" in report) == ("d, m, noise 0, all: its seeds run from 55.0 to 85.0" in report) == warned
+    )
+    drifted_and_damaged = results(np.roll(seeds, 1) - 11)
+    assert check(drifted_and_damaged, tmp_path / "reference.csv", False)[0] == warned
+
+
 def _write(path, **methods):
     lines = [
         f"accuracy,d,{m},0,,{seed},all,{v},9\n"
@@ -215,11 +230,11 @@ def test_the_tolerance_of_format_1_follows_the_spread_and_the_seeds(tmp_path, se
 
 def test_filters_check_a_part_and_refuse_a_typo(edited, reference):
     folder = edited(lambda lines: lines.query("dataset == 'd' and method != 'bbgm'"))
-    assert "Passed: 8 cells" in check(folder, reference, False, datasets=["d"], methods=["otgm"])[1]
-    assert "Passed: 5 cells" in check(folder, reference, False, experiments=["ablation", "ari"])[1]
+    assert "Passed: 8 scores" in check(folder, reference, False, datasets=["d"], methods=["otgm"])[1]
+    assert "Passed: 5 scores" in check(folder, reference, False, experiments=["ablation", "ari"])[1]
     with pytest.raises(OtgmError, match="no method 'bgbm'"):
         check(folder, reference, False, methods=["otgm", "bgbm"])
-    with pytest.raises(OtgmError, match="no cells"):
+    with pytest.raises(OtgmError, match="no scores"):
         check(folder, reference, False, datasets=["digits"], methods=["otgm"])
 
 
@@ -234,7 +249,7 @@ def test_a_refused_update_loses_nothing(edited, reference, original):
     before = reference.read_bytes()
     with pytest.raises(OtgmError, match="not a number"):
         check(edited(shifted(np.nan)), reference, True)
-    with pytest.raises(OtgmError, match="no cells"):
+    with pytest.raises(OtgmError, match="no scores"):
         check(edited(lambda lines: lines[:0]) / "matching.csv", reference, True)
     with pytest.raises(OtgmError, match="not updated"):
         check(original, original / "matching.csv", True)
@@ -245,7 +260,7 @@ def test_the_default_reference_is_the_presets_or_the_closest(original, edited, t
     monkeypatch.setattr(checking, "REFERENCES", tmp_path / "references")
     with pytest.raises(OtgmError, match=r"no reference .*demo\.csv"):
         check(original, None, False)
-    with pytest.raises(OtgmError, match="shares a cell"):
+    with pytest.raises(OtgmError, match="shares a score"):
         check(edited(lambda lines: lines), None, False)
     check(original, None, True, datasets=["d"])
     check(original, tmp_path / "references" / "full.csv", True)
@@ -277,7 +292,7 @@ def test_a_bad_reference_is_an_error(original, reference, change, message):
     [
         (lambda text: text.replace("83.3333", "nan"), "not a finite number"),
         (lambda text: text.replace(",0.0,3,", ",inf,0,"), "seeds must be"),
-        (lambda text: text + text.splitlines()[1], "same cell"),
+        (lambda text: text + text.splitlines()[1], "same score"),
     ],
 )
 def test_a_bad_reference_of_format_1_is_an_error(original, old_reference, change, message):

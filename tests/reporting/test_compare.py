@@ -109,7 +109,7 @@ def test_a_tie_of_two_seeds_is_students_two_sample_test():
 
 
 @pytest.mark.parametrize(("seeds", "ratio", "level"), [(2, 1, 0.95), (2, 100, 0.86), (3, 100, 0.95)])
-def test_equal_methods_tie_as_often_as_the_docs_say(seeds, ratio, level):
+def test_equal_methods_tie_about_as_often_as_the_level_says(seeds, ratio, level):
     studies = np.random.default_rng(0).normal(0, [[1], [ratio]], (2000, 2, seeds))
     assert np.mean([scores_tie(a, b, paired=True) for a, b in studies]) == pytest.approx(level, abs=0.02)
 
