@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from otgm.errors import OtgmError
-from otgm.transport import hungarian, log_sinkhorn, sinkhorn_with_bin
+from otgm.transport import balancing, hungarian, log_sinkhorn, sinkhorn_with_bin
 
 ROWS = torch.tensor([[1, 1, 1, 1, 0], [0, 1, 0, 1, 0], [1, 1, 1, 1, 1], [0, 0, 0, 0, 0]]).bool()
 COLUMNS = torch.tensor([[1, 1, 1, 1], [1, 1, 0, 1], [1, 0, 1, 0], [1, 1, 0, 0]]).bool()
@@ -79,3 +79,40 @@ def test_sinkhorn_with_bin_has_true_gradients_and_finite_ones_on_sharp_scores(sh
     )
     total = sinkhorn_with_bin(*(1000 * x.float() for x in inputs), ROWS, COLUMNS)[used].sum()
     assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(total, inputs))
+
+
+both_sinkhorns = pytest.mark.parametrize(
+    "solve",
+    [
+        lambda scores, rounds: log_sinkhorn(scores, ROWS, COLUMNS, rounds),
+        lambda scores, rounds: sinkhorn_with_bin(scores, 0.3, ROWS, COLUMNS, rounds),
+    ],
+)
+
+
+@both_sinkhorns
+@pytest.mark.parametrize(("span", "rounds"), [(1, 1), (10, 7), (balancing.WIDEST_SPAN - 1, 300)])
+def test_scalings_and_logarithms_give_the_same_plans_and_gradients(monkeypatch, solve, span, rounds):
+    scores = (span * SCORES.sign() / 2 + 0.1 * SCORES).requires_grad_()
+
+    def outcome():
+        plan = solve(scores, rounds)
+        return plan, torch.autograd.grad(plan.sin().sum(), scores)
+
+    with monkeypatch.context() as patch:
+        patch.delattr(balancing, "_in_logarithms")
+        by_scalings = outcome()
+    monkeypatch.setattr(balancing, "WIDEST_SPAN", -1)
+    torch.testing.assert_close(by_scalings, outcome())
+
+
+@both_sinkhorns
+def test_second_derivatives_are_true(solve):
+    scores = SCORES.nan_to_num().requires_grad_()
+    assert torch.autograd.gradgradcheck(lambda s: solve(s, 2).exp(), scores, fast_mode=True)
+
+
+def test_a_pair_without_any_node_has_an_empty_plan():
+    masks = ROWS, COLUMNS & ROWS.any(1, keepdim=True)
+    for plan in log_sinkhorn(SCORES, *masks).exp(), sinkhorn_with_bin(SCORES, 0, *masks).exp():
+        assert plan.isfinite().all() and plan[0].any() and not plan[3].any()
