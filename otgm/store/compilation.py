@@ -10,10 +10,12 @@ import logging
 import pickle
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.serialize import dumps
 
 
@@ -58,6 +60,12 @@ class _Checksummed(CompileResultCacheImpl):
 
 class _ForgivingCache(FunctionCache):
     _impl_class = _Checksummed
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple:
+        """Numba watches only a function's own file, though it compiles in the callees from other files."""
+        callees = (each for each in self._py_func.__globals__.values() if isinstance(each, Dispatcher))
+        files = sorted({callee.py_func.__code__.co_filename for callee in callees})
+        return *super()._index_key(signature, codegen), *(zlib.crc32(Path(f).read_bytes()) for f in files)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

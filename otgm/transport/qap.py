@@ -1,5 +1,6 @@
 """Quadratic assignment on sparse edge costs, and its black-box gradient."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,20 @@ import torch
 from torch import Tensor
 
 from otgm.errors import OtgmError
-from otgm.transport import qap_search
+from otgm.host import to_device
+from otgm.transport import qap_costs
 from otgm.transport.assignment import hungarian
+from otgm.transport.host_copies import host_copies
 from otgm.transport.padding import as_array, as_floats, checked, node_masks, pair_error, require_shape
 from otgm.transport.precision import float_type
+from otgm.transport.qap_search import search_batch
 
+MOST_PATIENCE = 10**9  # times the nodes, it still fits a machine integer
 FAULTS = {
-    qap_search.BAD_SOURCE_EDGE: "has a source edge whose end is not one of its nodes",
-    qap_search.BAD_TARGET_EDGE: "has a target edge whose end is not one of its nodes",
-    qap_search.BAD_NODE_COST: "has NaN or infinity in its node costs",
-    qap_search.BAD_EDGE_COST: "has NaN or infinity in its edge costs",
+    qap_costs.BAD_SOURCE_EDGE: "has a source edge whose end is not one of its nodes",
+    qap_costs.BAD_TARGET_EDGE: "has a target edge whose end is not one of its nodes",
+    qap_costs.BAD_NODE_COST: "has NaN or infinity in its node costs",
+    qap_costs.BAD_EDGE_COST: "has NaN or infinity in its edge costs",
 }
 
 
@@ -27,37 +32,55 @@ def solve_qap(
     target_edges: Tensor,
     source_mask: Tensor | None = None,
     target_mask: Tensor | None = None,
+    *,
+    patience: int = 20,
 ) -> Tensor:
     """Search for min ⟨C,X⟩ + ⟨Q,Z⟩, Z_(ij),(kl) = X_ik X_jl, over binary X with row and column sums ≤ 1.
 
     C is `node_costs` (B,n,m) and Q `edge_costs` (B,E,F), between the directed edges (B,E,2) and
     (B,F,2), which hold node positions and are padded with -1. Returns (B,n): each source node's
     target, or -1. A node stays unmatched where matching it gains nothing. Without Q the problem is
-    a linear assignment, and the answer is exact.
+    a linear assignment, and the answer is exact. Otherwise the search ends after `patience` moves per
+    node that bring no gain.
     """
+    if not (isinstance(patience, Integral) and 0 <= patience <= MOST_PATIENCE):
+        raise OtgmError(f"patience must be a whole number from 0 to {MOST_PATIENCE}, not {patience!r}.")
     rows, columns = node_masks(node_costs, source_mask, target_mask)
+    device = node_costs.device
     if edge_costs is None:
-        costs = checked("node costs", node_costs.detach().to(float_type(node_costs)), rows, columns)
-        matching = hungarian(-costs.clamp(max=0), rows, columns)
-        return matching.masked_fill(~(_as_matrix(matching, costs) * costs < 0).any(2), -1)
-    for name, edges in (("source edges", source_edges), ("target edges", target_edges)):
-        require_shape(name, edges, len(rows), None, 2)
-        if edges.is_floating_point() and (edges != edges.round()).any():
-            raise OtgmError(f"The {name} must hold whole numbers, the positions of their nodes.")
+        return to_device(_linear_assignment(*host_copies(node_costs, rows, columns)).numpy(), device)
+    require_shape("source edges", source_edges, len(rows), None, 2)
+    require_shape("target edges", target_edges, len(rows), None, 2)
     require_shape("edge costs", edge_costs, len(rows), source_edges.shape[1], target_edges.shape[1])
+    node_costs, edge_costs, source_edges, target_edges, rows, columns = host_copies(
+        node_costs, edge_costs, source_edges, target_edges, rows, columns
+    )
     matchings = np.full(rows.shape, -1, np.int64)
-    pair, fault = qap_search.search_batch(
+    pair, fault = search_batch(
         as_floats(node_costs),
         as_floats(edge_costs),
-        as_array(source_edges, torch.int64),
-        as_array(target_edges, torch.int64),
+        _positions("source edges", source_edges),
+        _positions("target edges", target_edges),
         as_array(rows),
         as_array(columns),
+        int(patience),
         matchings,
     )
-    if fault != qap_search.SOLVED:
+    if fault != qap_costs.NO_FAULT:
         raise pair_error(pair, FAULTS[fault])
-    return torch.from_numpy(matchings).to(node_costs.device)
+    return to_device(matchings, device)
+
+
+def _linear_assignment(node_costs: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    costs = checked("node costs", node_costs.detach().to(float_type(node_costs)), rows, columns)
+    matching = hungarian(-costs.clamp(max=0), rows, columns)
+    return matching.masked_fill(~(_as_matrix(matching, costs) * costs < 0).any(2), -1)
+
+
+def _positions(name: str, edges: Tensor) -> np.ndarray:
+    if edges.is_floating_point() and (edges != edges.round()).any():
+        raise OtgmError(f"The {name} must hold whole numbers, the positions of their nodes.")
+    return as_array(edges, torch.int64)
 
 
 def blackbox_qap(

@@ -39,6 +39,14 @@ def test_a_damaged_cache_is_rebuilt(start, tmp_path, suffix, damage):
         assert twice(21) == 42 and twice.stats.cache_hits.total() == hits
 
 
+def test_an_edit_to_a_callee_in_another_file_is_noticed(start, tmp_path):
+    (caller := tmp_path / "caller.py").write_text("def call(x):\n    return twice(x)\n")
+    for body, expected in ("2 * x", 42), ("x + x + 1", 43):
+        (tmp_path / "kernel.py").write_text(f"def twice(x):\n    return {body}\n")
+        call = runpy.run_path(str(caller), {"twice": start()})["call"]
+        assert compilation.cached_njit()(call)(21) == expected
+
+
 def test_code_stored_for_another_type_is_not_run(start, tmp_path):
     twice = start()
     twice(1), twice(1.5)

@@ -15,8 +15,8 @@ def problems_of(sizes, seed=0):
     return [bbgm_problem(rng, n, m) for n, m in sizes]
 
 
-def solved(problems):
-    matchings = solve_qap(*padded_batch(problems)).numpy()
+def solved(problems, **options):
+    matchings = solve_qap(*padded_batch(problems), **options).numpy()
     return [matching[: len(problem[0])] for problem, matching in zip(problems, matchings, strict=True)]
 
 
@@ -60,6 +60,21 @@ def test_the_answer_is_the_same_alone_padded_and_relabelled():
         rows, columns = (rng.permutation(size) for size in nodes.shape)
         relabelled = nodes[rows][:, columns], edges, rows.argsort()[source], columns.argsort()[target]
         np.testing.assert_array_equal(np.r_[columns, -1][solved([relabelled])[0]], matching[rows])
+
+
+def test_more_patience_finds_lower_objectives():
+    problems = problems_of([(14, 14), (12, 16)] * 20)
+    hasty, patient = (
+        np.array([qap_objective(*p, m) for p, m in zip(problems, solved(problems, patience=n), strict=True)])
+        for n in (0, 20)
+    )
+    assert (patient <= hasty + 1e-9).all() and (patient < hasty - 1e-3).any()
+
+
+@pytest.mark.parametrize("patience", [-1, 0.5, None, 10**30])
+def test_a_patience_that_is_no_count_is_refused(patience):
+    with pytest.raises(OtgmError, match="patience"):
+        solved(problems_of([(3, 3)]), patience=patience)
 
 
 def test_padding_may_come_first():
