@@ -12,6 +12,11 @@ import pytest  # noqa: E402
 from made_up import make_table  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """Whole calls are slow. They go first, so that no worker ends long after the others."""
+    items.sort(key=lambda item: item.path.parent.name not in ("workflow", "commands"))
+
+
 def _folder_from(variable):
     if not os.environ.get(variable):
         pytest.skip(f"{variable} is not set, and this test needs real files")

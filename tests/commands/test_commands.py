@@ -84,8 +84,10 @@ def test_the_audit_finds_a_planted_swap_and_a_resized_copy(tmp_path):
     assert main(["audit", str(table), "--out", str(table)]) == 2
 
 
-def test_the_audit_of_willow(data_dir, tmp_path):
-    assert main(["audit", "willow", "--data-dir", str(data_dir), "--out", str(tmp_path / "audit.csv")]) == 0
+def test_the_audit_of_willow(data_dir, tmp_path, monkeypatch):
+    monkeypatch.setattr("otgm.stages.swaps.STEPS", (60, 60))
+    flags = ["--data-dir", str(data_dir), "--set", "backbone.resolution=112"]  # coarse, and so quick
+    assert main(["audit", "willow", *flags, "--out", str(tmp_path / "audit.csv")]) == 0
     worst = pd.read_csv(tmp_path / "audit.csv").head(15)
     assert {5, 6} <= set(worst[worst["image"].str.contains("Cars_030a")]["keypoint"])
     repeats = pd.read_csv(tmp_path / "audit-duplicates.csv")

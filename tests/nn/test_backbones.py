@@ -68,7 +68,7 @@ def test_fine_tuning_real_resnet_weights_lowers_the_loss_on_willow(data_dir, tmp
         "data_dir": str(data_dir),
         "datasets": {"willow": {"test_pairs": 1}},
         "select": {"datasets": ["willow"]},
-        "backbone": {"name": "resnet-50", "finetune": True},
+        "backbone": {"name": "resnet-50", "resolution": 128, "finetune": True},
         "training": {"steps": 16, "batch": 2, "width": 64, "dropout": 0},
     }
     (run,) = folders(run_here(small(tmp_path, **settings)), "train")

@@ -89,7 +89,9 @@ def test_broken_plug_ins_fail_alone(table, tmp_path):
     }
     for name, (loss, answer, _) in faults.items():
         (tmp_path / f"{name}.py").write_text(BROKEN.format(loss=loss, answer=answer))
-    config = config_file(tmp_path, small("out", table, ["hungarian", *(f"{name}.py" for name in faults)]))
+    run_here(small(tmp_path / "out", table, ["hungarian"]))
+    methods = ["hungarian", *(f"{name}.py" for name in faults)]
+    config = config_file(tmp_path, small("out", table, methods))
     done = command("run", "--config", config, cwd=tmp_path)
     assert done.returncode == 1
     assert "Traceback" not in done.stdout + done.stderr
@@ -106,10 +108,10 @@ def test_every_experiment_takes_odd_names_and_an_own_method(tmp_path):
         "beta": {"values": [0, 1], "rates": [0]},
         "ablation": {"rates": [0]},
     }
-    layer = small("out", table, [name], experiments=sweeps) | {"methods": {name: {"source": "otgm"}}}
-    done = command(
-        "run", "--config", config_file(tmp_path, layer), "--experiments", "accuracy", *sweeps, cwd=tmp_path
-    )
+    settings = {"experiments": sweeps, "select": {"experiments": ["accuracy", *sweeps]}}
+    layer = small(tmp_path / "out", table, [name], **settings) | {"methods": {name: {"source": "otgm"}}}
+    run_before(layer, "train")
+    done = command("run", "--config", config_file(tmp_path, layer), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     results = overall(tmp_path / "out")
     assert set(results["method"]) == {name}

@@ -96,7 +96,7 @@ def test_a_full_disk(undisturbed, data, tmp_path):
     assert failed.returncode == 1
     assert "Traceback" not in failed.stdout + failed.stderr
     assert "File too large" in failed.stderr.splitlines()[-1]
-    assert command("run", "--config", config, cwd=tmp_path).returncode == 0
+    run_here(layer_for(tmp_path / "out", data), report=True)
     assert outcome(tmp_path / "out") == outcome(undisturbed / "out")
 
 
