@@ -16,13 +16,13 @@ jobs:
       # A folder on the runner that holds Willow and COIL-20 turns their gates on.
       OTGM_DATA: ${{ vars.OTGM_DATA }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/huggingface
           key: backbones-${{ hashFiles('otgm/nn/backbones/__init__.py') }}
