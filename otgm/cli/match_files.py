@@ -32,12 +32,12 @@ def _pair(model: Model, graphs: list[Graphs], points: list[np.ndarray], panels: 
     partners = np.where(matching[:, None] >= 0, points[1][matching], np.nan)
     table = pd.DataFrame({"source": range(len(matching)), "target": matching})
     table[["source_x", "source_y", "target_x", "target_y"]] = np.hstack([points[0], partners])
-    table["confidence"], table["name"] = confidence.round(3), model.named(graphs[0])[0]
+    table["confidence"], table["name"] = confidence.astype(float).round(3), model.named(graphs[0])[0]
     return table, draw_pair(panels, matching), f"Matched {(matching >= 0).sum()} of {len(matching)} keypoints"
 
 
 def _tracks(model: Model, graphs: list[Graphs], points: list[np.ndarray], panels: list[Panel]) -> _Answer:
-    table = tracks(model, graphs).round(3)
+    table = tracks(model, graphs).astype({"confidence": float}).round(3)
     table[["x", "y"]] = np.concatenate(points)
     picture = draw_tracks(panels, [own.to_numpy() for _, own in table.groupby("image")["track"]])
     placed = table["track"][table["track"] >= 0]
