@@ -9,11 +9,11 @@ import sys
 import numpy as np
 import pandas as pd
 
-from otgm.cli.audit import ranked_annotations, read_annotations
 from otgm.cli.in_process import prepared_folders
 from otgm.config.loading import load_config
 from otgm.data.batches import ImageStore, cached_maps
 from otgm.nn.atlas import mirrored_slots
+from otgm.stages.suspects import ranked_annotations, read_annotations
 
 OBJECTS, ROWS = 10, 30
 

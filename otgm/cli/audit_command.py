@@ -3,10 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from otgm.cli.arguments import (
-    add_config_flags,
-    one_dataset,
-)
+from otgm.cli.arguments import add_config_flags, one_dataset
 
 SUMMARY = "Rank a data set's annotations by suspicion, and find pictures in both train and test."
 

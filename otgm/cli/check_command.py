@@ -3,10 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from otgm.cli.arguments import (
-    FILTERS,
-    add_filters,
-)
+from otgm.cli.arguments import FILTERS, add_filters
 
 SUMMARY = "Compare results with a reference. Exits with 1 if they regressed, leaked or can't be compared."
 

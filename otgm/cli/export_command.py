@@ -3,10 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from otgm.cli.arguments import (
-    add_config_flags,
-    one_dataset,
-)
+from otgm.cli.arguments import add_config_flags, one_dataset
 
 SUMMARY = "Write a data set's frozen test pairs, without labels, for other code to match."
 

@@ -1,18 +1,15 @@
 """Start Snakemake on the shipped workflow, from any folder."""
 
 import os
-import signal
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-import psutil
 import yaml
 from platformdirs import user_cache_path
 
+from otgm.cli.lifetime import started
 from otgm.cli.outcome import CALL_VARIABLE, Outcome, concluded
 from otgm.cli.progress import follow
 from otgm.config.layers import Layer
@@ -24,8 +21,6 @@ from otgm.plan.products import refuse_foreign_files, report_is_current
 from otgm.plan.receipts import new_call
 from otgm.store.shipped import BUNDLE
 from otgm.store.specs import FeaturesSpec, TrainSpec
-
-_GRACE = 10  # seconds that Snakemake gets to cancel its jobs
 
 
 def _try_backbones(plan: Plan) -> None:
@@ -85,45 +80,6 @@ def _for_snakemake(extra: list[str], out: Path) -> list[str]:
     return words
 
 
-def _end(snakemake: psutil.Popen) -> None:
-    """Left to itself, Snakemake waits for the running jobs."""
-    with suppress(psutil.NoSuchProcess):
-        jobs = snakemake.children(recursive=True)
-        snakemake.terminate()  # it starts no further job
-        snakemake.send_signal(signal.SIGINT)  # and cancels those on a cluster
-        for job in jobs:
-            with suppress(psutil.NoSuchProcess):
-                job.terminate()
-        with suppress(psutil.TimeoutExpired):
-            snakemake.wait(_GRACE)
-        for process in [
-            *jobs,
-            *(snakemake.children(recursive=True) if snakemake.is_running() else []),
-            snakemake,
-        ]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-
-
-@contextmanager
-def _started(command: list[str], environment: dict[str, str], piped: bool) -> Iterator[psutil.Popen]:
-    """Snakemake and its jobs end when this process is told to."""
-    stderr = subprocess.PIPE if piped else None
-    snakemake = psutil.Popen(command, env=environment, stderr=stderr, text=True, errors="replace")
-    endings = [
-        number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN
-    ]
-    handlers = {number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in endings}
-    try:
-        yield snakemake
-    except BaseException:
-        _end(snakemake)
-        raise
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
 def run_workflow(
     plan: Plan, user: Layer, cores: int | None, dry_run: bool, extra: list[str]
 ) -> tuple[int, Outcome]:
@@ -150,7 +106,7 @@ def run_workflow(
         environment = (
             os.environ | _cache_variables(Path(folder)) | {CALL_VARIABLE: f"{call} {'quiet' * quiet}"}
         )
-        with _started(command, environment, piped=quiet) as snakemake:
+        with started(command, environment, piped=quiet) as snakemake:
             last_lines = follow(snakemake.stderr, len(plan.unfinished)) if quiet else ""
             status = snakemake.wait()
     outcome = Outcome.saved(config.out, call)

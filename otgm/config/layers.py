@@ -71,7 +71,7 @@ def as_layer(given: Mapping[str, Any], base: Path) -> Layer:
         if key in layer and not isinstance(layer[key], dict):
             selection[key] = layer.pop(key)
     for key, names in selection.items():
-        selection[key] = [str(name) for name in _listed(names)]
+        selection[key] = [str(name) for name in listed(names)]
     files = {
         word: Path(_absolute(word, base))
         for word in selection.get("methods", [])
@@ -81,8 +81,6 @@ def as_layer(given: Mapping[str, Any], base: Path) -> Layer:
     if names:
         selection["methods"] = [names.get(word, word) for word in selection["methods"]]
         layer["methods"] = layer.get("methods", {}) | {names[w]: {"source": str(p)} for w, p in files.items()}
-    if "seeds" in layer:
-        layer["seeds"] = _listed(layer["seeds"])
     return layer | ({"select": selection} if selection else {})
 
 
@@ -98,10 +96,9 @@ def _method_name(path: Path, among: set[Path]) -> str:
     raise OtgmError(f"Two method files would both be named {path.stem!r}. Rename {path}.")
 
 
-def _listed(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return list(value)
-    return str(value).replace(",", " ").split()
+def listed(value: Any) -> Any:
+    """One value, or several with commas, stands for a list."""
+    return value if isinstance(value, list | tuple | dict) else str(value).replace(",", " ").split()
 
 
 def _absolute(path: str, base: Path) -> str:

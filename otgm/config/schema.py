@@ -5,16 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from otgm.config.layers import listed
+
 
 def _no_yes_or_no(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("it should be a number, not yes or no")
     return value
-
-
-def _as_list(value: Any) -> Any:
-    """One number, or several with commas, for a list."""
-    return value if isinstance(value, list | tuple | dict) else str(value).replace(",", " ").split()
 
 
 Whole = Annotated[int, BeforeValidator(_no_yes_or_no)]
@@ -23,11 +20,9 @@ Share = Annotated[Number, Field(ge=0, le=1)]
 Count = Annotated[Whole, Field(ge=1)]
 Rate = Annotated[Number, Field(gt=0, allow_inf_nan=False)]
 Title = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Seeds = Annotated[
-    list[Annotated[Whole, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(_as_list)
-]
+Seeds = Annotated[list[Annotated[Whole, Field(ge=0, lt=2**32)]], Field(min_length=1), BeforeValidator(listed)]
 Fold = Annotated[Whole, Field(ge=0, le=3)]
-Shares = Annotated[list[Share], Field(min_length=1), BeforeValidator(_as_list)]
+Shares = Annotated[list[Share], Field(min_length=1), BeforeValidator(listed)]
 
 
 class Section(BaseModel):

@@ -18,7 +18,7 @@ from otgm.store.code import Code
 from otgm.store.files import write_text
 from otgm.store.garbage import collector_paused
 from otgm.store.locks import locked
-from otgm.store.records import RECORD_FORMAT, FileState, Record
+from otgm.store.records import RECORD, RECORD_FORMAT, FileState, Record
 from otgm.store.runs import PROBLEM, STARTED, Runs
 from otgm.store.steps import Step, Work
 
@@ -72,7 +72,7 @@ def _clear(folder: Path, basis: str) -> None:
     started = folder / STARTED
     if folder.exists() and not (started.exists() and started.read_text() == basis):
         shutil.rmtree(folder)
-    for leftover in [folder / PROBLEM, folder / TRACEBACK, folder / "run.json", *folder.glob(".partial-*")]:
+    for leftover in [folder / PROBLEM, folder / TRACEBACK, folder / RECORD, *folder.glob(".partial-*")]:
         leftover.unlink(missing_ok=True)
     write_text(started, basis)
 
