@@ -84,10 +84,12 @@ def test_paths_are_relative_to_the_config_and_own_entries_join(tmp_path):
 
 
 def test_every_method_gets_the_same_budget_and_noise(tmp_path):
-    plan = plan_of({"out": str(tmp_path), "datasets": ["willow"], "experiments": ["noise"], "seeds": [0]})
+    select = {"datasets": ["willow"], "methods": list(METHOD_SOURCES), "experiments": ["noise"]}
+    sweep = {"noise": {"rates": [0, 0.3]}}
+    plan = plan_of({"out": str(tmp_path), "select": select, "experiments": sweep, "seeds": [0]})
     runs = [step for step in plan.runs.steps.values() if step.stage == "train"]
     assert len({step.spec.training.model_copy(update={"learning_rate": 0}) for step in runs}) == 1
-    assert (len(runs), len({step.inputs["noise"] for step in runs})) == (len(METHOD_SOURCES) * 6, 6)
+    assert (len(runs), len({step.inputs["noise"] for step in runs})) == (len(METHOD_SOURCES) * 2, 2)
 
 
 @pytest.mark.parametrize("experiment", ["accuracy", "noise"])

@@ -135,7 +135,8 @@ def test_a_corrupt_image_is_named(tmp_path, content):
 
 
 def test_a_terminal_gets_the_plan_progress_and_one_table_in_40_lines(table, tmp_path):
-    layer = small(tmp_path / "out", table, ["hungarian"], select={"experiments": ["accuracy", "noise"]})
+    sweep = {"select": {"experiments": ["accuracy", "noise"]}, "experiments": {"noise": {"rates": [0, 0.1]}}}
+    layer = small(tmp_path / "out", table, ["hungarian"], **sweep)
     run_before(layer, "train")
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (40, 100))
@@ -146,7 +147,7 @@ def test_a_terminal_gets_the_plan_progress_and_one_table_in_40_lines(table, tmp_
         while part := os.read(screen, 4096):  # Linux ends this with an OSError
             shown += part
     text = shown.decode()
-    assert "6 training runs of 20 steps" in text
+    assert "2 training runs of 20 steps" in text
     assert "stages" in text
     assert (text.count("###"), text.count("\n") <= 40) == (1, True)
     assert text.splitlines()[-1].endswith("out/report.html")
