@@ -26,7 +26,7 @@ from otgm.store.specs import FeaturesSpec, TrainSpec
 def _try_backbones(plan: Plan) -> None:
     """Only loading tells whether a model of the hub exists and gives a feature map."""
     wanted = {
-        (step.spec.backbone, step.context.weights and str(step.context.weights), step.spec.resolution)
+        (step.spec.backbone, step.context.weights, step.spec.resolution)
         for step in plan.unfinished
         if isinstance(step.spec, FeaturesSpec) or (isinstance(step.spec, TrainSpec) and step.spec.finetune)
     }
@@ -35,6 +35,21 @@ def _try_backbones(plan: Plan) -> None:
             from otgm.nn.backbones import load_backbone
 
             load_backbone(name, weights, resolution)
+
+
+def _warn_of_slow_bfloat16(plan: Plan) -> None:
+    if uses_gpu(plan.config) or not any(
+        isinstance(step.spec, FeaturesSpec) and step.spec.precision == "bfloat16" for step in plan.unfinished
+    ):
+        return
+    import torch
+
+    if not torch.cpu._is_avx512_bf16_supported():
+        print(
+            "otgm: warning: this machine's CPU lacks the AVX512-BF16 instructions, so `precision: bfloat16` "
+            "is likely to be slower than float32.",
+            file=sys.stderr,
+        )
 
 
 def _working_folder(out: Path, call: str, dry_run: bool) -> AbstractContextManager[str]:
@@ -88,6 +103,7 @@ def run_workflow(
     refuse_foreign_files(plan)
     if not dry_run:
         _try_backbones(plan)
+        _warn_of_slow_bfloat16(plan)
     quiet = not (extra or dry_run)
     if quiet:
         print(announcement(plan), file=sys.stderr, flush=True)

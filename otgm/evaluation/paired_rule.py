@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from statistics import fmean, median_low
 
+from otgm.config.names import IN_BFLOAT16
 from otgm.data.user_csv import name_key
 from otgm.evaluation.findings import Damage, Finding, Verdict, count_notes, unusable
 from otgm.evaluation.seed_scores import Key, Scores, ScoresByKey, spelled
@@ -47,7 +48,8 @@ def _incomparable(key: Key, expected: Scores, found: Scores, lost: list[float]) 
             return finding(Damage.UNVERIFIED, f"(no {name})")
     for name, damage in (("backbone", Damage.OTHER_BACKBONE), ("budget", Damage.OTHER_BUDGET)):
         old, new = getattr(expected, name), getattr(found, name)
-        if old and new and name_key(old) != name_key(new):
+        # bfloat16 is meant to change nothing, so it is held to the reference of float32.
+        if old and new and name_key(old.replace(IN_BFLOAT16, "")) != name_key(new.replace(IN_BFLOAT16, "")):
             return finding(damage, f"({new}, not {old})")
     return None
 

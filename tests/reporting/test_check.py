@@ -75,6 +75,16 @@ def test_a_reference_holds_each_seed_and_its_conditions(reference):
     ]
 
 
+def test_bfloat16_is_held_to_the_reference_of_float32(edited, reference):
+    def rounded(lines):
+        return lines.assign(backbone="Tiny in bfloat16, frozen")
+
+    assert check(edited(rounded), reference, False)[0]
+    assert (
+        "FAILED: 1 of 21" in check(edited(lambda lines: rounded(shifted(-1.1)(lines))), reference, False)[1]
+    )
+
+
 def test_a_drop_past_the_floor_fails_and_is_the_only_line(edited, reference):
     assert check(edited(shifted(-0.9)), reference, False)[0]
     passed, report = check(edited(shifted(-1.1)), reference, False)
