@@ -8,8 +8,9 @@ from otgm.transport.distances import (
     gromov_wasserstein,
     wasserstein,
 )
+from otgm.transport.partial import partial_fused_gromov_wasserstein
 from otgm.transport.qap import blackbox_qap, solve_qap
-from otgm.transport.unbalanced import partial_fused_gromov_wasserstein, unbalanced_fused_gromov_wasserstein
+from otgm.transport.unbalanced import unbalanced_fused_gromov_wasserstein
 
 __all__ = [
     "Transport",

@@ -16,9 +16,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from otgm.errors import OtgmError
+from otgm.transport.blocks import suits_blocks
 from otgm.transport.padding import checked, node_mask, node_masks, node_weights, refuse_empty, refuse_overflow
 from otgm.transport.precision import at_full_precision, float_type
 from otgm.transport.proximal import Problem, Schedule, solve_compiled, solve_in_logs
+from otgm.transport.refusals import maybe_any, with_one_wait
 from otgm.transport.step_size import COSINE_EPSILON, balanced_epsilon
 
 TOLERANCE = 1e-3
@@ -49,9 +51,10 @@ def cosine_cost(x: Tensor, y: Tensor) -> Tensor:
 def _unit(vectors: Tensor) -> Tensor:
     largest = vectors.detach().abs().amax(-1, keepdim=True)
     extreme = (largest > 1e15) | ((largest > 0) & (largest < 1e-10))  # the norm would overflow or vanish
-    return normalize(vectors / torch.where(extreme, largest, 1) if extreme.any() else vectors, dim=-1)
+    return normalize(vectors / torch.where(extreme, largest, 1) if maybe_any(extreme) else vectors, dim=-1)
 
 
+@with_one_wait
 @at_full_precision
 def wasserstein(
     cost: Tensor,
@@ -69,9 +72,10 @@ def wasserstein(
     rows, columns = node_masks(cost, source_mask, target_mask)
     cost = checked("cost", cost.to(float_type(cost)), rows, columns)
     nodes = _nodes(rows, columns, source_weights, target_weights, cost.dtype, detach_plan)
-    return _solve(Problem(cost, None, 0.0, *nodes), Schedule(epsilon, 1, iterations, scalings), detach_plan)
+    return _solve(Problem(cost, None, 1.0, *nodes), Schedule(epsilon, 1, iterations, scalings), detach_plan)
 
 
+@with_one_wait
 @at_full_precision
 def gromov_wasserstein(
     source_cost: Tensor,
@@ -98,9 +102,10 @@ def gromov_wasserstein(
     nodes = _nodes(rows, columns, source_weights, target_weights, dtype, detach_plan)
     no_cost = structure[0].new_zeros(*rows.shape, columns.shape[1])
     schedule = Schedule(epsilon, outer, inner, scalings)
-    return _solve(Problem(no_cost, structure, 1.0, *nodes), schedule, detach_plan)
+    return _solve(Problem(no_cost, structure, 0.0, *nodes), schedule, detach_plan)
 
 
+@with_one_wait
 @at_full_precision
 def fused_gromov_wasserstein(
     cost: Tensor,
@@ -132,11 +137,11 @@ def fused_gromov_wasserstein(
     nodes = _nodes(rows, columns, source_weights, target_weights, dtype, detach_plan)
     schedule = Schedule(epsilon, outer, inner, scalings)
     if shared_plan:
-        return _solve(Problem(node_weight * cost, structure, 1 - node_weight, *nodes), schedule, detach_plan)
+        return _solve(Problem(cost, structure, node_weight, *nodes), schedule, detach_plan)
     linear = _solve(
-        Problem(cost, None, 0.0, *nodes), Schedule(epsilon, 1, outer * inner, scalings), detach_plan
+        Problem(cost, None, 1.0, *nodes), Schedule(epsilon, 1, outer * inner, scalings), detach_plan
     )
-    edges = _solve(Problem(torch.zeros_like(cost), structure, 1.0, *nodes), schedule, detach_plan)
+    edges = _solve(Problem(torch.zeros_like(cost), structure, 0.0, *nodes), schedule, detach_plan)
     return Transport(
         torch.lerp(edges.plan, linear.plan, float(node_weight)),
         torch.lerp(edges.distance, linear.distance, float(node_weight)),
@@ -172,12 +177,12 @@ def _solve(problem: Problem, schedule: Schedule, detach_plan: bool) -> Transport
     inputs = problem.cost, *(problem.structure or ()), *(problem.weights or ())
     wants_grad = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
     through_steps = wants_grad and not detach_plan
-    compiled = problem.cost.is_cpu and problem.weights is None and schedule.scalings == 1
+    compiled = suits_blocks(problem.cost)
     if schedule.epsilon is None:
         epsilon = balanced_epsilon(
-            problem.cost, problem.structure, problem.edge_weight, problem.rows, problem.columns
+            problem.cost, problem.structure, problem.node_weight, problem.rows, problem.columns
         )
-        if (epsilon != COSINE_EPSILON).any():  # the squares of such costs may not fit single precision
+        if maybe_any(epsilon != COSINE_EPSILON):  # the squares of such costs may not fit single precision
             problem = problem.select(slice(None))
     else:
         epsilon = torch.as_tensor(schedule.epsilon, dtype=torch.float64, device=problem.cost.device)
@@ -187,6 +192,10 @@ def _solve(problem: Problem, schedule: Schedule, detach_plan: bool) -> Transport
         plan, distance, residual = solve(problem, schedule, epsilon)
     if wants_grad and detach_plan:
         distance = problem.distance(plan)
+    return as_transport(plan, distance, residual, dtype)
+
+
+def as_transport(plan: Tensor, distance: Tensor, residual: Tensor, dtype: torch.dtype) -> Transport:
     distance = distance.to(dtype)
     refuse_overflow(distance)
     return Transport(plan.to(dtype), distance, residual < TOLERANCE)

@@ -1,11 +1,14 @@
 """Checks that every solver makes on a padded batch."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from otgm.errors import OtgmError
 from otgm.transport.precision import float_type, require_dense
+from otgm.transport.refusals import pair_error, refuse_pairs
 
 
 def require_shape(name: str, tensor: Tensor, *shape: int | None) -> None:
@@ -32,25 +35,27 @@ def node_masks(matrices: Tensor, rows: Tensor | None, columns: Tensor | None) ->
     return node_mask("source mask", rows, matrices, 1), node_mask("target mask", columns, matrices, 2)
 
 
-def pair_error(pair: int, fault: str) -> OtgmError:
-    return OtgmError(f"Pair {pair} of the batch {fault}.")
+def _surely_full(rows: Tensor, columns: Tensor) -> bool:
+    """A shortcut for the CPU, where NumPy answers several times sooner than torch."""
+    return rows.is_cpu and bool(rows.numpy().all() and columns.numpy().all())
 
 
-def refuse_pairs(faulty: Tensor, fault: str) -> None:
-    """Name the first pair that `faulty` (B,) marks."""
-    if faulty.any():
-        raise pair_error(int(faulty.nonzero()[0]), fault)
+def _surely_finite(values: Tensor) -> bool:
+    """A shortcut for the CPU: NaN and infinity survive a sum."""
+    return values.is_cpu and math.isfinite(values.detach().sum())
 
 
 def refuse_empty(rows: Tensor, columns: Tensor) -> None:
-    refuse_pairs(~(rows.any(1) & columns.any(1)), "has a graph without nodes, or without weight")
+    fault = "has a graph without nodes, or without weight"
     if not (rows.shape[1] and columns.shape[1]):
-        raise OtgmError("The batch has neither pairs nor nodes.")
+        raise pair_error(0, fault) if len(rows) else OtgmError("The batch has neither pairs nor nodes.")
+    if not _surely_full(rows, columns):
+        refuse_pairs(~(rows.any(1) & columns.any(1)), fault)
 
 
 def refuse_overflow(distances: Tensor) -> None:
     """A plan that is not finite has no finite distance either."""
-    if not np.isfinite(as_array(distances)).all():
+    if not _surely_finite(distances):
         refuse_pairs(
             ~distances.isfinite(),
             f"overflows {distances.dtype}: scale its costs down, or choose a larger epsilon",
@@ -63,7 +68,8 @@ def per_pair(name: str, value: float | Tensor, matrices: Tensor) -> Tensor:
     if values.numel() != 1:
         require_shape(name, values, len(matrices))
     values = values.reshape(-1).expand(len(matrices))
-    refuse_pairs(~values.isfinite(), f"has NaN or infinity as its {name}")
+    if not _surely_finite(values):
+        refuse_pairs(~values.isfinite(), f"has NaN or infinity as its {name}")
     return values[:, None, None]
 
 
@@ -80,10 +86,9 @@ def node_weights(name: str, weights: Tensor | None, mask: Tensor, dtype: torch.d
 def checked(name: str, matrices: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """The matrices with zeros in their padding, whatever it held. Real entries must be finite."""
     require_shape(name, matrices, len(rows), rows.shape[1], columns.shape[1])
-    # On small batches NumPy answers several times sooner than torch.
-    if not (as_array(rows).all() and as_array(columns).all()):
+    if not _surely_full(rows, columns):
         matrices = torch.where(rows[:, :, None] & columns[:, None, :], matrices, 0)
-    if not np.isfinite(as_floats(matrices)).all():
+    if not _surely_finite(matrices):
         refuse_pairs(~matrices.isfinite().flatten(1).all(1), f"has NaN or infinity in its {name}")
     return matrices
 

@@ -1,6 +1,7 @@
 """The proximal iteration behind every transport distance: in torch, or handed to its compiled twin."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from otgm.errors import OtgmError
-from otgm.transport.padding import as_array, as_floats
+from otgm.transport.lanes import LOWEST_EXPONENT
+from otgm.transport.padding import as_array
 from otgm.transport.proximal_cpu import solve_batch
 
 Solution = tuple[Tensor, Tensor, Tensor]  # plans (B,n,m), distances (B,), residuals (B,)
@@ -36,14 +38,14 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Problem:
-    """min_T ⟨cost + edge_weight · G(T), T⟩. `structure` holds Cx and Cy, or None if there is no G.
+    """min_T ⟨λC + (1−λ)G(T), T⟩. `structure` holds Cx and Cy, or None if there is no G and λ is 1.
 
     `weights` holds the nodes' weights (B,n) and (B,m), which are 0 off the masks, or None if all are equal.
     """
 
     cost: Tensor
     structure: tuple[Tensor, Tensor] | None
-    edge_weight: float
+    node_weight: float
     rows: Tensor
     columns: Tensor
     weights: tuple[Tensor, Tensor] | None
@@ -51,18 +53,18 @@ class Problem:
     @cached_property
     def marginals(self) -> tuple[Tensor, Tensor]:
         """p (B,n,1) and q (B,1,m)."""
-        rows, columns = (side.to(self.cost.dtype) for side in self.weights or (self.rows, self.columns))
-        return (rows / rows.sum(1, keepdim=True))[:, :, None], (columns / columns.sum(1, keepdim=True))[
-            :, None
-        ]
+        sides = (side.to(self.cost.dtype) for side in self.weights or (self.rows, self.columns))
+        p, q = (side / side.sum(1, keepdim=True) for side in sides)
+        return p[:, :, None], q[:, None]
 
     def linearised(self, plan: Tensor) -> Tensor:
-        """cost + edge_weight · G(T), where G(T) = Cx² p 1ᵀ + 1 (Cy² q)ᵀ − 2 Cx T Cyᵀ."""
+        """λC + (1−λ)G(T), where G(T) = Cx² p 1ᵀ + 1 (Cy² q)ᵀ − 2 Cx T Cyᵀ."""
         if self.structure is None:
             return self.cost
         (source, target), (p, q) = self.structure, self.marginals
         constant = (source.square() * p.mT).sum(2)[:, :, None] + (target.square() * q).sum(2)[:, None]
-        return self.cost + self.edge_weight * torch.baddbmm(constant, source @ plan, target.mT, alpha=-2)
+        gaps = torch.baddbmm(constant, source @ plan, target.mT, alpha=-2)
+        return self.node_weight * self.cost + (1 - self.node_weight) * gaps
 
     def distance(self, plan: Tensor) -> Tensor:
         return (self.linearised(plan) * plan).sum((1, 2))
@@ -74,7 +76,7 @@ class Problem:
         return Problem(
             self.cost[pairs].double(),
             structure,
-            self.edge_weight,
+            self.node_weight,
             self.rows[pairs],
             self.columns[pairs],
             weights,
@@ -101,9 +103,8 @@ def solve_in_logs(problem: Problem, schedule: Schedule, epsilon: Tensor) -> Solu
                 before = log_plan.exp() * real
             for _ in range(schedule.scalings):
                 row_scaled = normalised(log_kernel + log_plan + log_sigma, 2, log_p) - log_sigma
-                log_sigma = (log_q - row_scaled.masked_fill(~real, log_zero).logsumexp(1, keepdim=True)) * (
-                    q > 0
-                )
+                sums = row_scaled.masked_fill(~real, log_zero).logsumexp(1, keepdim=True)
+                log_sigma = (log_q - sums) * (q > 0)
             log_plan = normalised(row_scaled, 1, log_q).masked_fill(~real, 0)
         plan = log_plan.exp() * real
     residual = (plan - before).abs().sum((1, 2)) + (plan.sum(2, keepdim=True) - p).abs().sum((1, 2))
@@ -121,22 +122,28 @@ def _made_feasible(plan: Tensor, p: Tensor, q: Tensor) -> Tensor:
 
 
 def solve_compiled(problem: Problem, schedule: Schedule, epsilon: Tensor) -> Solution:
-    """`solve_in_logs` without gradients, on a CPU. Only pairs whose kernel could underflow need the logs."""
-    cost = as_floats(problem.cost)
-    source, target = (
-        map(as_floats, problem.structure) if problem.structure else (np.empty((0, 0, 0), cost.dtype),) * 2
-    )
-    arrays = (
-        np.zeros(cost.shape, cost.dtype),
-        np.empty(len(cost), cost.dtype),
-        np.empty(len(cost), cost.dtype),
-    )
-    masks = as_array(problem.rows), as_array(problem.columns)
-    steps = as_array(epsilon), schedule.outer, schedule.inner
-    solve_batch(cost, source, target, float(problem.edge_weight), *masks, *steps, *arrays)
+    """`solve_in_logs` without gradients, on a CPU.
+
+    A pair that outruns single precision is solved again in double, and one that outruns that, in logarithms.
+    """
+    cost = as_array(problem.cost)
+    pairs, dtype = len(cost), cost.dtype
+    source, target = map(as_array, problem.structure or [problem.cost[:, :0, :0]] * 2)
+    sides = (as_array(side).astype(dtype) for side in problem.weights or (problem.rows, problem.columns))
+    p, q = ((side / side.sum(1, keepdims=True))[:, None] for side in sides)
+    steps = as_array(epsilon, problem.cost.dtype), schedule.outer, schedule.inner, schedule.scalings
+    limits = float(np.finfo(dtype).eps), math.exp(LOWEST_EXPONENT[8 * dtype.itemsize])
+    arrays = np.empty_like(cost), np.empty(pairs, dtype), np.empty(pairs, dtype)
+    solve_batch(cost, source, target, float(problem.node_weight), p, q, *steps, *limits, *arrays)
+    retry = solve_in_logs if dtype == np.float64 else solve_compiled
+    return completed(arrays, lambda rest: retry(problem.select(rest), schedule, epsilon[rest]))
+
+
+def completed(arrays: tuple[np.ndarray, ...], solve_rest: Callable[[Tensor], Solution]) -> Solution:
+    """What compiled code found, with the answers of `solve_rest` for the pairs on which it gave up."""
     plan, distance, residual = map(torch.from_numpy, arrays)
-    if not np.isfinite(arrays[2]).all():
-        sharp = ~residual.isfinite()
-        solution = solve_in_logs(problem.select(sharp), schedule, epsilon[sharp])
-        plan[sharp], distance[sharp], residual[sharp] = (part.to(plan.dtype) for part in solution)
+    if not (solved := np.isfinite(arrays[1]) & np.isfinite(arrays[2])).all():
+        rest = torch.from_numpy(~solved)
+        for whole, part in zip((plan, distance, residual), solve_rest(rest), strict=True):
+            whole[rest] = part.to(whole.dtype)
     return plan, distance, residual

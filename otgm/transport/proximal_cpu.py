@@ -1,128 +1,115 @@
-"""The proximal iteration as compiled loops, one unpadded pair at a time, in double precision."""
+"""The proximal iteration as compiled loops, without logarithms, on a block of pairs at a time.
+
+Padding has the weight 0, and finite costs.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
 
-from otgm.store.compilation import cached_njit
+from otgm.transport.blocks import (
+    Block,
+    column_sums,
+    compiled,
+    filled,
+    inner_product,
+    load,
+    outer_product,
+    product,
+    row_sums,
+    squared_row_sums,
+    store,
+    subroutine,
+    total,
+)
+from otgm.transport.lanes import BYTES, empty, gather, scatter, where
 
-# Lets sums vectorise, while NaN and infinity keep their meaning.
-compiled = cached_njit(fastmath={"reassoc", "contract", "arcp"}, error_model="numpy")
-
-# exp(−708) is the smallest normal double; the scalings need room on top of the kernel's powers.
-LARGEST_EXPONENT = 200.0
-
-
-@compiled
-def _places(mask: np.ndarray) -> np.ndarray:
-    """Unsigned, which spares Numba the test for negative indices."""
-    places, count = np.empty(len(mask), np.uint32), 0
-    for place in range(len(mask)):
-        places[count] = place
-        count += mask[place]
-    return places[:count]
-
-
-@compiled
-def _block(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    block = np.empty((len(rows), len(columns)))
-    for i in range(len(rows)):
-        for k in range(len(columns)):
-            block[i, k] = matrix[rows[i], columns[k]]
-    return block
+# How much the rounding of the costs may change an entry of the plan, as a share of it.
+LARGEST_ERROR = 1e-4
 
 
-@compiled
-def _constant_part(cost: np.ndarray, source: np.ndarray, target: np.ndarray, weight: float) -> None:
-    """Add weight · (Cx² p 1ᵀ + 1 (Cy² q)ᵀ) to the cost. `target` comes transposed."""
-    n, m = cost.shape
-    target_squares = np.zeros(m)
-    for j in range(m):
-        for k in range(m):
-            target_squares[k] += target[j, k] ** 2 / m
-    for i in range(n):
-        source_squares = 0.0
-        for j in range(n):
-            source_squares += source[i, j] ** 2 / n
-        for k in range(m):
-            cost[i, k] += weight * (source_squares + target_squares[k])
+@subroutine
+def _quotients(weights: Block, sums: Block) -> Block:
+    for i in range(len(sums)):
+        sums[i] = where(weights[i], weights[i] / sums[i], 0.0)
+    return sums
 
 
-@compiled
-def _exponentiate(costs: np.ndarray, epsilon: float) -> float:
-    """Turn flat costs into exp(−cost/ε), up to a factor. Returns a bound on the exponents.
+@subroutine
+def _proximal_steps(cost: Block, epsilon: Any, p: Block, q: Block, steps: int, scalings: int) -> Any:
+    """The plan, and a bound on the factors uᵢvₖ, by which an entry that underflowed could have grown.
 
-    The series for exp(x/1024), squared ten times, is good to 1e-12 and, unlike `np.exp`, vectorises.
+    After t steps the plan is diag(u) exp(−t · cost/ε) diag(v), so only the scalings pass from step to step.
     """
-    lowest = highest = costs[0]
-    for k in range(len(costs)):
-        lowest, highest = min(lowest, costs[k]), max(highest, costs[k])
-    for k in range(len(costs)):
-        x, value = (lowest - costs[k]) / (1024 * epsilon), 1.0
-        for order in range(12, 0, -1):
-            value = 1.0 + value * (x / order)
-        for _ in range(10):
-            value *= value
-        costs[k] = value
-    return (highest - lowest) / epsilon
-
-
-@compiled
-def _proximal_steps(kernel: np.ndarray, steps: int, plan: np.ndarray) -> None:
-    """After t steps the plan is diag(u) kernelᵗ diag(v), so only the power and the scalings are kept."""
-    n, m = plan.shape
-    power, factor = plan.reshape(n * m), kernel.reshape(n * m)
-    u, v, ahead, sums = np.empty(n), np.ones(m), np.ones(m), np.empty(m)
-    power[:] = 1.0
-    for _ in range(steps):
-        for k in range(n * m):
-            power[k] *= factor[k]
-        np.dot(plan, ahead, u)
-        for i in range(n):
-            u[i] = 1.0 / (n * u[i])
-        np.dot(u, plan, sums)
+    n, m = cost.shape
+    plan, lowest, v, ahead = empty(cost, (n, m)), empty(cost, (n,)), empty(cost, (m,)), empty(cost, (m,))
+    for i in range(n):
+        least = math.inf
         for k in range(m):
-            scaling = 1.0 / (m * sums[k])
-            v[k], ahead[k] = scaling, scaling * (scaling / v[k])  # the last σ starts the next step
+            least = min(least, where(q[k], cost[i, k], math.inf))
+        lowest[i] = least
+    for k in range(m):
+        v[k] = ahead[k] = q[k] > 0.0
+    u, growth = p, 0.0
+    for step in range(steps):
+        rate = (step + 1) / epsilon
+        for i in range(n):
+            for k in range(m):
+                plan[i, k] = math.exp(min(0.0, lowest[i] - cost[i, k]) * rate)
+        for _ in range(scalings):
+            u = _quotients(p, row_sums(plan, ahead))
+            guess, ahead = total(ahead), _quotients(q, column_sums(plan, u))
+            growth += total(u) * (guess + total(ahead))
+        for k in range(m):  # the last σ starts the next step
+            v[k], ahead[k] = ahead[k], where(q[k], ahead[k] * (ahead[k] / v[k]), 0.0)
     for i in range(n):
         for k in range(m):
             plan[i, k] *= u[i] * v[k]
+    return plan, growth
 
 
-@compiled
-def _make_feasible(plan: np.ndarray, before: np.ndarray) -> float:
+@subroutine
+def _make_feasible(plan: Block, before: Block, p: Block, q: Block, rounding: float) -> Any:
     """Make the marginals exact. Returns the residual: their error plus the distance from `before`."""
     n, m = plan.shape
-    row_lack, column_lack = np.empty(n), np.full(m, 1.0 / m)
-    residual, lack = 0.0, 0.0
+    sums, shrink, residual = row_sums(plan, filled(p, m, 1.0)), empty(p, (n,)), 0.0
     for i in range(n):
-        total = 0.0
+        change = abs(sums[i] - p[i])
         for k in range(m):
-            total += plan[i, k]
-            residual += abs(plan[i, k] - before[i, k])
-        residual += abs(total - 1.0 / n)
-        row_lack[i] = max(1.0 / n - total, 0.0)
-        lack += row_lack[i]
-        shrink = 1.0 / max(n * total, 1.0)
-        for k in range(m):
-            plan[i, k] *= shrink
-            column_lack[k] -= plan[i, k]
+            change += abs(plan[i, k] - before[i, k])
+        residual += change
+        shrink[i], sums[i] = where(sums[i] > p[i], p[i] / sums[i], 1.0), max(p[i] - sums[i], 0.0)
+    column_lack, lack = column_sums(plan, shrink), max(total(sums), rounding)
+    for k in range(m):
+        column_lack[k] = max(q[k] - column_lack[k], 0.0) / lack
     for i in range(n):
         for k in range(m):
-            plan[i, k] += row_lack[i] * max(column_lack[k], 0.0) / max(lack, 1e-16)
+            plan[i, k] = plan[i, k] * shrink[i] + sums[i] * column_lack[k]
     return residual
 
 
-@compiled
-def _linearise(
-    constant: np.ndarray, source: np.ndarray, target: np.ndarray, weight: float, plan: np.ndarray
-) -> np.ndarray:
-    """constant − 2 weight · Cx T Cyᵀ. `target` comes transposed."""
-    if not source.size:
-        return constant.copy()
-    cost = source @ (plan @ target)
-    flat, fixed = cost.reshape(cost.size), constant.reshape(cost.size)
-    for k in range(len(flat)):
-        flat[k] = fixed[k] - 2 * weight * flat[k]
-    return cost
+@subroutine
+def _mix_constant(cost: Block, source: Block, target: Block, node_weight: float, p: Block, q: Block) -> Any:
+    """Turn C into λC + (1−λ)(Cx² p 1ᵀ + 1 (Cy² q)ᵀ). Returns the size of the largest terms."""
+    rows, columns = filled(p, len(p), 0.0), filled(q, len(q), 0.0)
+    if len(source):
+        rows, columns = squared_row_sums(source, p), squared_row_sums(target, q)
+    size = 0.0
+    for i in range(len(p)):
+        for k in range(len(q)):
+            nodes, squares = node_weight * cost[i, k], (1 - node_weight) * (rows[i] + columns[k])
+            cost[i, k], size = nodes + squares, max(size, abs(nodes) + squares)
+    return size
+
+
+@subroutine
+def _linearised(constant: Block, weight: float, crossed: Block) -> Block:
+    """constant − 2 weight · `crossed`, which holds Cx T Cyᵀ and is overwritten."""
+    for i in range(constant.shape[0]):
+        for k in range(constant.shape[1]):
+            crossed[i, k] = constant[i, k] - 2 * weight * crossed[i, k]
+    return crossed
 
 
 @compiled
@@ -130,40 +117,44 @@ def solve_batch(
     costs: np.ndarray,
     source_costs: np.ndarray,
     target_costs: np.ndarray,
-    edge_weight: float,
-    row_masks: np.ndarray,
-    column_masks: np.ndarray,
+    node_weight: float,
+    source_weights: np.ndarray,
+    target_weights: np.ndarray,
     epsilons: np.ndarray,
     outer: int,
     inner: int,
+    scalings: int,
+    rounding: float,
+    underflow: float,
     plans: np.ndarray,
     distances: np.ndarray,
     residuals: np.ndarray,
 ) -> None:
-    """Fill the last three arrays. The residual is NaN where ε is too small to work without logarithms."""
-    linear = source_costs.size == 0
-    for pair in range(len(costs)):
-        rows, columns = _places(row_masks[pair]), _places(column_masks[pair])
-        n, m = len(rows), len(columns)
-        constant, source, target = _block(costs[pair], rows, columns), np.empty((0, 0)), np.empty((0, 0))
-        if not linear:
-            source, target = (
-                _block(source_costs[pair], rows, rows),
-                _block(target_costs[pair].T, columns, columns),
-            )
-            _constant_part(constant, source, target, edge_weight)
-        plan, before, safe = np.full((n, m), 1.0 / (n * m)), np.full((n, m), 1.0 / (n * m)), True
-        for _ in range(outer):
-            kernel = _linearise(constant, source, target, edge_weight, plan)
-            safe &= _exponentiate(kernel.reshape(n * m), epsilons[pair]) * inner < LARGEST_EXPONENT
-            if linear and inner > 1:
-                _proximal_steps(kernel, inner - 1, plan)
-            before, plan = plan, before
-            _proximal_steps(kernel, inner, plan)
-        residuals[pair] = _make_feasible(plan, before) if safe else np.nan
-        cost, distance = _linearise(constant, source, target, edge_weight, plan), 0.0
-        for i in range(n):
-            for k in range(m):
-                plans[pair, rows[i], columns[k]] = plan[i, k]
-                distance += cost[i, k] * plan[i, k]
-        distances[pair] = distance
+    """Fill the last three arrays. The weights are (B,1,n) and (B,1,m); without G(T), Cx and Cy are (B,0,0).
+
+    `rounding` is the arrays' relative precision, and `underflow` the least that `exp` gives. The residual
+    is NaN where these limits could have changed the plan.
+    """
+    weight = 1 - node_weight
+    for first in range(0, len(costs), BYTES // costs.itemsize):
+        source, target = load(source_costs, first, costs), load(target_costs, first, costs)
+        p, q = load(source_weights, first, costs)[0], load(target_weights, first, costs)[0]
+        cost = constant = load(costs, first, costs)
+        epsilon, plan = gather(epsilons, first, 0, costs), outer_product(p, q)
+        size = _mix_constant(constant, source, target, node_weight, p, q)
+        safe, before = size / epsilon * (inner * rounding) < LARGEST_ERROR, plan
+        if len(source):
+            cost = _linearised(constant, weight, outer_product(row_sums(source, p), row_sums(target, q)))
+        elif inner > 1:
+            plan = _proximal_steps(cost, epsilon, p, q, inner - 1, scalings)[0]
+        for turn in range(outer):
+            before = plan
+            plan, growth = _proximal_steps(cost, epsilon, p, q, inner, scalings)
+            safe *= growth < rounding / underflow
+            if turn == outer - 1:
+                residual = _make_feasible(plan, before, p, q, rounding)
+                scatter(residuals, first, 0, where(safe, residual, math.nan))
+            if len(source):
+                cost = _linearised(constant, weight, product(source, product(target, plan)))
+        store(plans, first, plan)
+        scatter(distances, first, 0, inner_product(cost, plan))

@@ -3,22 +3,27 @@
 import torch
 from torch import Tensor
 
-from otgm.transport.padding import refuse_pairs
+from otgm.transport.refusals import refuse_pairs
 
 COSINE_EPSILON = 0.5
 # Cosine costs differ by at most 2, and so the products in G(T) by at most 4.
 COSINE_SIZES = 0.02, 4.01
 # A cost that exceeds both this number and this many times the ordinary costs stands for "forbidden".
 PROHIBITIVE = 1e3
+# Where nodes may stay single, ε is this share of the gradient's typical gap.
+SHARE_OF_GAP = 0.4
+# A gap below this share of the gradient's entries is mere rounding.
+SMALLEST_GAP = 1e-6
 
 
 def balanced_epsilon(
-    cost: Tensor, structure: tuple[Tensor, Tensor] | None, edge_weight: float, rows: Tensor, columns: Tensor
+    cost: Tensor, structure: tuple[Tensor, Tensor] | None, node_weight: float, rows: Tensor, columns: Tensor
 ) -> Tensor:
-    """(B,): 0.5 where cost + edge_weight · G(T) is of a cosine's size, and otherwise half its typical gap."""
-    gap, span = _gap_and_span(_allowed(_excess(cost, rows[:, :, None] & columns[:, None])))
+    """(B,): 0.5 where λC + (1−λ)G(T) is of a cosine's size, and otherwise half its typical gap."""
+    edge_weight = 1 - node_weight
+    gap, span = _gap_and_span(_allowed(_excess(node_weight * cost, rows[:, :, None] & columns[:, None])))
     if structure:
-        refuse_underflow(cost, *structure)
+        refuse_underflow(cost, *structure, node_weight)
         source, target = (
             _gap_and_span(_excess(matrices, mask[:, :, None] & mask[:, None]))
             for matrices, mask in zip(structure, (rows, columns), strict=True)
@@ -29,17 +34,17 @@ def balanced_epsilon(
 
 
 def unbalanced_epsilon(gradient: Tensor, real: Tensor) -> Tensor:
-    """(B,): 0.4 of the gradient's typical gap, unless that is mere rounding beside its entries."""
+    """(B,), for one round of partial or unbalanced transport."""
     lowest = gradient.masked_fill(~real, torch.inf).amin((1, 2))
-    gap = torch.maximum(_gap_and_span(_allowed(_excess(gradient, real)))[0], 1e-6 * lowest.abs())
-    return 0.4 * torch.where(gap > 0, gap, 1)
+    gap = torch.maximum(_gap_and_span(_allowed(_excess(gradient, real)))[0], SMALLEST_GAP * lowest.abs())
+    return SHARE_OF_GAP * torch.where(gap > 0, gap, 1)
 
 
-def refuse_underflow(cost: Tensor, source: Tensor, target: Tensor) -> None:
+def refuse_underflow(cost: Tensor, source: Tensor, target: Tensor, node_weight: float) -> None:
     """No ε suits a pair whose G(T) rounds to zero and which has no other cost."""
     if cost.dtype == torch.float64:
         nodes, left, right = (matrices.detach().abs().amax((1, 2)) for matrices in (cost, source, target))
-        faulty = (left > 0) & (right > 0) & (nodes + left * right < 1e-280)
+        faulty = (left > 0) & (right > 0) & (node_weight * nodes + left * right < 1e-280)
         refuse_pairs(faulty, "has costs too small for any epsilon: scale them up")
 
 

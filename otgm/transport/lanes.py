@@ -1,0 +1,196 @@
+"""A Numba type that holds one number for each of several pairs: 16 in single precision, 8 in double.
+
+Compiled code treats such *lanes* as one number, and so solves all these pairs at once. LLVM maps them onto
+the CPU's vector registers, whatever their width. A plain number stands for itself in every lane, and a
+comparison gives 1 or 0 in each. `min` and `max` return their second argument where either is NaN.
+
+Numba's cache watches only a function's own file: after a change here or in `blocks.py`, delete it.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+BYTES = 64
+# By the bits of a number. Below these `exp` gives 0, which keeps products clear of the slow subnormal range.
+LOWEST_EXPONENT = {32: -69.0, 64: -600.0}
+
+
+class Lanes(types.Type):
+    def __init__(self, number: types.Float) -> None:
+        self.number, self.count = number, 8 * BYTES // number.bitwidth
+        super().__init__(f"Lanes({number})")
+
+    def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
+        return Conversion.safe if isinstance(other, types.Number | types.Boolean) else None
+
+    def unify(self, context: Any, other: types.Type) -> "Lanes | None":
+        return self if isinstance(other, types.Number | types.Boolean) else None
+
+
+@register_model(Lanes)
+class _Vector(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        number = manager.lookup(lanes.number).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, lanes.count))
+
+
+def _all(vector: ir.VectorType, number: float) -> ir.Constant:
+    return ir.Constant(vector, [number] * vector.count)
+
+
+def _joined(builder: ir.IRBuilder, numbers: list[ir.Value]) -> ir.Value:
+    vector = ir.Constant(ir.VectorType(numbers[0].type, len(numbers)), ir.Undefined)
+    for lane, number in enumerate(numbers):
+        vector = builder.insert_element(vector, number, cgutils.int32_t(lane))
+    return vector
+
+
+@lower_cast(types.Boolean, Lanes)
+@lower_cast(types.Number, Lanes)
+def _broadcast(context: Any, builder: ir.IRBuilder, given: types.Type, lanes: Lanes, value: Any) -> Any:
+    return _joined(builder, [context.cast(builder, value, given, lanes.number)] * lanes.count)
+
+
+def _define(function: Callable[..., Any], arity: int, emit: Callable[..., ir.Value]) -> None:
+    """Make `function` work lane by lane. `emit` takes a builder and the arguments, and writes the code."""
+
+    def signature(*given: types.Type) -> Any:
+        lanes = next((argument for argument in given if isinstance(argument, Lanes)), None)
+        return None if lanes is None else lanes(*[lanes] * arity)
+
+    typers = (lambda a: signature(a), lambda a, b: signature(a, b), lambda a, b, c: signature(a, b, c))
+    type_callable(function)(lambda context: typers[arity - 1])
+    lower_builtin(function, *[Lanes] * arity)(lambda context, builder, _, values: emit(builder, *values))
+
+
+def _call(builder: ir.IRBuilder, name: str, *vectors: ir.Value) -> ir.Value:
+    vector = vectors[0].type
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    declared = ir.FunctionType(vector, [vector] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), vectors)
+
+
+def _choose(builder: ir.IRBuilder, a: ir.Value, relation: str, b: ir.Value, yes: Any, no: Any) -> ir.Value:
+    return builder.select(builder.fcmp_ordered(relation, a, b), yes, no)
+
+
+def _exp(builder: ir.IRBuilder, given: ir.Value) -> ir.Value:
+    """2ⁿ exp(r) for the whole n nearest to x/log 2, with exp(r) as a series. The result must not overflow."""
+    vector = given.type
+    bits = 8 * BYTES // vector.count
+    limits, lowest = np.finfo(f"float{bits}"), _all(vector, LOWEST_EXPONENT[bits])
+    x = _choose(builder, given, "<", lowest, lowest, given)
+    # Adding this rounds to a whole number, and leaves the exponent field of 2ⁿ in the lowest bits.
+    rounder = _all(vector, 1.5 * 2**limits.nmant + limits.maxexp - 1)
+    rounded = builder.fadd(builder.fmul(x, _all(vector, 1 / math.log(2))), rounder)
+    rest = builder.fsub(x, builder.fmul(builder.fsub(rounded, rounder), _all(vector, math.log(2))))
+    degree = {32: 7, 64: 13}[bits]
+    series = _all(vector, 1 / math.factorial(degree))
+    for order in reversed(range(degree)):
+        series = builder.fadd(builder.fmul(series, rest), _all(vector, 1 / math.factorial(order)))
+    whole = ir.VectorType(ir.IntType(bits), vector.count)
+    power = builder.bitcast(builder.shl(builder.bitcast(rounded, whole), _all(whole, limits.nmant)), vector)
+    return _choose(builder, given, "<", lowest, _all(vector, 0), builder.fmul(series, power))
+
+
+for _name in "add", "sub", "mul", "truediv":
+    for _form in _name, f"i{_name}":
+        _define(getattr(operator, _form), 2, getattr(ir.IRBuilder, f"f{_name.removeprefix('true')}"))
+_define(operator.lt, 2, lambda code, a, b: _choose(code, a, "<", b, _all(a.type, 1), _all(a.type, 0)))
+_define(operator.gt, 2, lambda code, a, b: _choose(code, a, ">", b, _all(a.type, 1), _all(a.type, 0)))
+_define(operator.pow, 2, lambda code, a, b: _call(code, "pow", a, b))
+_define(min, 2, lambda code, a, b: _choose(code, a, "<", b, a, b))
+_define(max, 2, lambda code, a, b: _choose(code, a, ">", b, a, b))
+_define(abs, 1, lambda code, a: _call(code, "fabs", a))
+_define(math.exp, 1, _exp)
+
+
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where the condition is positive, and `no` in the others."""
+    raise NotImplementedError("only compiled code has lanes")
+
+
+_define(where, 3, lambda code, a, yes, no: _choose(code, a, ">", _all(a.type, 0), yes, no))
+
+
+@intrinsic
+def anywhere(typing: Any, condition: Lanes) -> Any:
+    """Whether the condition is positive in any lane."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        whole = ir.IntType(condition.count)
+        flags = builder.fcmp_ordered(">", values[0], _all(values[0].type, 0))
+        return builder.icmp_unsigned("!=", builder.bitcast(flags, whole), whole(0))
+
+    return (types.boolean(condition), emit) if isinstance(condition, Lanes) else None
+
+
+def _lanes_of(array: types.Array) -> Lanes:
+    return array.dtype if isinstance(array.dtype, Lanes) else Lanes(array.dtype)
+
+
+@intrinsic
+def spread(typing: Any, number: types.Number, like: types.Array) -> Any:
+    """The number in every lane, in the precision of `like`."""
+    return _lanes_of(like)(_lanes_of(like), like), lambda context, builder, signature, values: values[0]
+
+
+@intrinsic
+def empty(typing: Any, like: types.Array, shape: types.UniTuple) -> Any:
+    """An array of lanes in the precision of `like`, which is an array of numbers or of lanes."""
+    result = types.Array(_lanes_of(like), len(shape), "C")
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        sizes, strides = cgutils.unpack_tuple(builder, values[1]), [cgutils.intp_t(BYTES)]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(strides[0], size))
+        memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], BYTES)
+        array = context.make_array(result)(context, builder)
+        data = builder.bitcast(context.nrt.meminfo_data(builder, memory), array.data.type)
+        return populate_array(array, data, sizes, strides[1:], strides[-1], memory)._getvalue()
+
+    return result(like, types.UniTuple(types.intp, len(shape))), emit
+
+
+def _addresses(context: Any, builder: ir.IRBuilder, batch: types.Array, count: int, values: Any) -> list[Any]:
+    """Of one entry in successive pairs. Lanes past the batch's end repeat its last pair."""
+    array, first, entry = context.make_array(batch)(context, builder, values[0]), values[1], values[2]
+    last = builder.sub(builder.extract_value(array.shape, 0), cgutils.intp_t(1))
+    start, stride = builder.gep(array.data, [entry]), builder.extract_value(array.strides, 0)
+    pairs = (builder.add(first, cgutils.intp_t(lane)) for lane in range(count))
+    pairs = (builder.select(builder.icmp_signed("<", pair, last), pair, last) for pair in pairs)
+    return [cgutils.pointer_add(builder, start, builder.mul(pair, stride)) for pair in pairs]
+
+
+@intrinsic
+def gather(typing: Any, batch: types.Array, first: Any, entry: Any, like: types.Array) -> Any:
+    """batch[first + lane].flat[entry] in each lane, in the precision of `like`. The batch is contiguous."""
+    lanes = _lanes_of(like)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        numbers = map(builder.load, _addresses(context, builder, batch, lanes.count, values))
+        return _joined(builder, [context.cast(builder, x, batch.dtype, lanes.number) for x in numbers])
+
+    return lanes(batch, types.intp, types.intp, like), emit
+
+
+@intrinsic
+def scatter(typing: Any, batch: types.Array, first: Any, entry: Any, lanes: Lanes) -> Any:
+    """Write where `gather` reads."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        for lane, address in enumerate(_addresses(context, builder, batch, lanes.count, values)):
+            number = builder.extract_element(values[3], cgutils.int32_t(lane))
+            builder.store(context.cast(builder, number, lanes.number, batch.dtype), address)
+
+    return (types.void(batch, types.intp, types.intp, lanes), emit) if isinstance(lanes, Lanes) else None
