@@ -9,8 +9,9 @@ from otgm.errors import OtgmError
 from otgm.host import to_device
 from otgm.transport.balancing import balanced
 from otgm.transport.host_copies import host_copies
-from otgm.transport.padding import as_array, checked, node_masks, per_pair, refuse_pairs
+from otgm.transport.padding import as_array, checked, node_masks, per_pair
 from otgm.transport.precision import float_type
+from otgm.transport.refusals import refuse_pairs
 
 # Beside larger scores, the number that stands for log 0 would no longer do so.
 LARGEST_SCORE = 1e28

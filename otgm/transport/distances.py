@@ -17,7 +17,15 @@ from torch.nn.functional import normalize
 
 from otgm.errors import OtgmError
 from otgm.transport.blocks import suits_blocks
-from otgm.transport.padding import checked, node_mask, node_masks, node_weights, refuse_empty, refuse_overflow
+from otgm.transport.padding import (
+    beside,
+    checked,
+    node_mask,
+    node_masks,
+    node_weights,
+    refuse_empty,
+    refuse_overflow,
+)
 from otgm.transport.precision import at_full_precision, float_type
 from otgm.transport.proximal import Problem, Schedule, solve_compiled, solve_in_logs
 from otgm.transport.refusals import maybe_any, with_one_wait
@@ -185,8 +193,7 @@ def _solve(problem: Problem, schedule: Schedule, detach_plan: bool) -> Transport
         if maybe_any(epsilon != COSINE_EPSILON):  # the squares of such costs may not fit single precision
             problem = problem.select(slice(None))
     else:
-        epsilon = torch.as_tensor(schedule.epsilon, dtype=torch.float64, device=problem.cost.device)
-        epsilon = epsilon.expand(len(problem.cost))
+        epsilon = beside(problem.cost, schedule.epsilon, torch.float64).expand(len(problem.cost))
     with torch.set_grad_enabled(through_steps):
         solve = solve_compiled if compiled and not through_steps else solve_in_logs
         plan, distance, residual = solve(problem, schedule, epsilon)

@@ -62,9 +62,14 @@ def refuse_overflow(distances: Tensor) -> None:
         )
 
 
+def beside(tensor: Tensor, value: float | Tensor, dtype: torch.dtype) -> Tensor:
+    """The value on the tensor's device. A plain copy there would wait for the device's queue."""
+    return torch.as_tensor(value, dtype=dtype).to(tensor.device, non_blocking=not tensor.is_cpu)
+
+
 def per_pair(name: str, value: float | Tensor, matrices: Tensor) -> Tensor:
     """One number, or one for each pair, as (B,1,1) of the matrices' type. Gradients pass."""
-    values = torch.as_tensor(value, dtype=matrices.dtype, device=matrices.device)
+    values = beside(matrices, value, matrices.dtype)
     if values.numel() != 1:
         require_shape(name, values, len(matrices))
     values = values.reshape(-1).expand(len(matrices))

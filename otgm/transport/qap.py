@@ -12,9 +12,10 @@ from otgm.host import to_device
 from otgm.transport import qap_costs
 from otgm.transport.assignment import hungarian
 from otgm.transport.host_copies import host_copies
-from otgm.transport.padding import as_array, as_floats, checked, node_masks, pair_error, require_shape
+from otgm.transport.padding import as_array, as_floats, checked, node_masks, require_shape
 from otgm.transport.precision import float_type
 from otgm.transport.qap_search import search_batch
+from otgm.transport.refusals import pair_error
 
 MOST_PATIENCE = 10**9  # times the nodes, it still fits a machine integer
 FAULTS = {
