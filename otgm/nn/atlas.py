@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,27 +12,13 @@ from torch.nn import functional
 from otgm.api import Annotations, FeatureMaps, Images
 from otgm.nn.encoder import sample_maps
 from otgm.nn.frame import MAX_KEYPOINTS
+from otgm.nn.sized_by_data import SizedByData
 
 IMAGES_AT_ONCE = 8
 AGREEMENT = 0.35  # two classes share an atlas if their equally named keypoints look this much alike
 _SIDES = {"left": "right", "Left": "Right", "LEFT": "RIGHT", "l": "r", "L": "R"}
 _OTHER_SIDE = _SIDES | {right: left for left, right in _SIDES.items()}
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-
-class SizedByData(nn.Module):
-    """A module whose own tensors get their shapes from the training set, or from loaded weights."""
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *arguments: Any) -> None:
-        for name, tensor in (*self.named_parameters(recurse=False), *self.named_buffers(recurse=False)):
-            if prefix + name in state and state[prefix + name].shape != tensor.shape:
-                tensor.data = tensor.new_empty(state[prefix + name].shape)
-        super()._load_from_state_dict(state, prefix, *arguments)
-
-    def fill(self, **values: Tensor) -> None:
-        for name, value in values.items():
-            tensor = getattr(self, name)
-            tensor.data = value.to(tensor)
 
 
 @dataclass(frozen=True)

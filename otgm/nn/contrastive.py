@@ -14,19 +14,23 @@ from otgm.transport import hungarian
 EMBEDDING_WIDTH = 256
 
 
+def normalised_mlp(width: int, out_width: int) -> nn.Sequential:
+    """Two linear layers, each followed by a batch norm."""
+    return nn.Sequential(
+        nn.Linear(width, width),
+        nn.BatchNorm1d(width),
+        nn.ReLU(),
+        nn.Linear(width, out_width),
+        nn.BatchNorm1d(out_width),
+    )
+
+
 class ProjectionHead(nn.Module):
     """COMMON's head, its final ReLU included, and the learned scale s of the logits."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
-            nn.Linear(width, width),
-            nn.BatchNorm1d(width),
-            nn.ReLU(),
-            nn.Linear(width, EMBEDDING_WIDTH),
-            nn.BatchNorm1d(EMBEDDING_WIDTH),
-            nn.ReLU(),
-        )
+        self.layers = normalised_mlp(width, EMBEDDING_WIDTH).append(nn.ReLU())
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
 
     @property

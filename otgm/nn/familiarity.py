@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from otgm.nn.atlas import Placement, SizedByData
+from otgm.nn.atlas import Placement
+from otgm.nn.sized_by_data import SizedByData
 
 # Where a name occurs in a smaller share of the objects, names belong to single scenes and not to a class.
 LEAST_SHARE = 0.25

@@ -5,6 +5,7 @@ import math
 from torch import Tensor, nn
 from torch.nn import functional
 
+from otgm.nn.contrastive import normalised_mlp
 from otgm.nn.frame import FRAME
 from otgm.ragged import Ragged
 
@@ -16,13 +17,7 @@ class NamingHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.node = nn.Sequential(
-            nn.Linear(width, width),
-            nn.BatchNorm1d(width),
-            nn.ReLU(),
-            nn.Linear(width, width),
-            nn.BatchNorm1d(width),
-        )
+        self.node = normalised_mlp(width, width)
         self.place = nn.Sequential(nn.Linear(2, 32), nn.ReLU(), nn.Linear(32, width))
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from otgm.nn.atlas import Placement, SizedByData
+from otgm.nn.atlas import Placement
 from otgm.nn.frame import FRAME
+from otgm.nn.sized_by_data import SizedByData
 
 RINGS, GRID = 8, 5
 BUMPS = RINGS + GRID * GRID
