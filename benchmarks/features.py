@@ -32,10 +32,12 @@ def mean_cosine(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def case() -> dict:
+    from otgm.nn.device import cpu_has_bfloat16  # the release imports this file too, and lacks it
+
     ours = partial(extraction, precision="bfloat16")
     row = compare_with_release(ours, extraction, mean_cosine, LEAST_COSINE, rounds=2)
     row |= {column: row[column] / len(CORNERS) for column in ("ours_s", "peer_s") if column in row}
-    native = torch.cpu._is_avx512_bf16_supported()
+    native = cpu_has_bfloat16()
     return {"note": f"this CPU {'has' if native else 'lacks'} AVX512-BF16"} | row
 
 

@@ -42,9 +42,9 @@ def _warn_of_slow_bfloat16(plan: Plan) -> None:
         isinstance(step.spec, FeaturesSpec) and step.spec.precision == "bfloat16" for step in plan.unfinished
     ):
         return
-    import torch
+    from otgm.nn.device import cpu_has_bfloat16
 
-    if not torch.cpu._is_avx512_bf16_supported():
+    if not cpu_has_bfloat16():
         print(
             "otgm: warning: this machine's CPU lacks the AVX512-BF16 instructions, so `precision: bfloat16` "
             "is likely to be slower than float32.",

@@ -21,3 +21,8 @@ def choose_device(wanted: str) -> torch.device:
             "otgm: warning: PyTorch can't use this machine's GPU, so this runs on the CPU.", file=sys.stderr
         )
     return torch.device("cpu")
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether it has AVX512-BF16. Other x86 CPUs emulate bfloat16, which is slower than float32."""
+    return torch.cpu._is_avx512_bf16_supported()
