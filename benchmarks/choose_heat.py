@@ -1,4 +1,4 @@
-"""How the heat kernel's one setting was chosen without labels: `python benchmarks/choose_heat.py DATA_DIR`.
+"""How the heat kernel's one setting was chosen without labels: `python -m benchmarks.choose_heat DATA_DIR`.
 
 A setting's stability is the mean ARI between its clusterings of three random 80% subsamples, on the points
 that they share. The setting with the best mean over the three data sets is the default.

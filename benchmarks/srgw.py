@@ -1,10 +1,9 @@
-"""The poster's srGWI of 10,000 points to 10 clusters, against POT: same start and stopping rule, float64.
+"""The poster's srGWI of 2,000 distorted digits to 10 clusters, beside POT, from one random start.
 
-POT takes only dense affinities; building one for it is not timed. Quality is the share of hᵀC²h that the plan
-explains, 1 − objective / hᵀC²h, so higher is better.
+Quality is the share that a solver gains of what the same start gains by convergence. POT takes only a dense
+affinity, whose making is not timed. It may work in float32, and use either of its two solvers.
 """
 
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -12,11 +11,13 @@ import numpy as np
 import ot
 
 from benchmarks.augmented_digits import augmented_digits
-from benchmarks.harness import cpu_seconds
+from benchmarks.harness import Solver, compare
 from otgm.gwdr import Factor, solve_srgw
 from otgm.gwdr.affinities import principal_components
 
-POINTS, CLUSTERS, TOLERANCE = 10_000, 10, 1e-9
+POINTS, CLUSTERS, BAR = 2000, 10, 0.999
+EFFORTS = {"iterations": (1, 8, 16, 24, 32, 64)}
+EPSILONS = (3.0, 30.0)  # the entropic solver overflows at small ones, and sooner in float32
 
 
 def case(factored: bool) -> dict:
@@ -25,26 +26,29 @@ def case(factored: bool) -> dict:
     features = np.sqrt(2) * features  # the poster's kernel
     dense, target = features @ features.T, np.eye(CLUSTERS)
     start = np.random.default_rng(0).dirichlet(np.ones(CLUSTERS), POINTS) / POINTS
+    inputs = {dtype: [a.astype(dtype) for a in (dense, target, start)] for dtype in ("float32", "float64")}
 
-    def ours() -> np.ndarray:
-        return solve_srgw(Factor(features) if factored else dense, target, start, tol=TOLERANCE).plan
+    def ours(iterations: int) -> np.ndarray:
+        affinity = Factor(features) if factored else dense
+        return solve_srgw(affinity, target, start, max_iter=iterations, tol=0).plan
 
-    def explained(plan: np.ndarray) -> float:
-        gain = 2 * np.square(features.T @ plan).sum() - np.square(plan.sum(axis=0)).sum()
-        return float(gain / (np.vdot(dense, dense) / POINTS**2))
+    def by_pot(solver: Callable, iterations: int, dtype: str, **options: float) -> np.ndarray:
+        affinity, identity, first = inputs[dtype]
+        with np.errstate(all="ignore"):
+            return solver(affinity, identity, symmetric=True, G0=first, max_iter=iterations, **options)
 
-    began = time.process_time()
-    theirs = ot.gromov.semirelaxed_gromov_wasserstein(
-        dense, target, symmetric=True, G0=start, tol_rel=TOLERANCE, tol_abs=0
-    )
-    peer_s = time.process_time() - began
-    return {
-        "peer": "POT semirelaxed_gromov_wasserstein",
-        "ours_s": cpu_seconds(ours),
-        "peer_s": peer_s,
-        "ours_quality": explained(ours()),
-        "peer_quality": explained(theirs),
-    }
+    def cost(plan: np.ndarray) -> float:
+        """Without its constant."""
+        return np.square(plan.sum(axis=0, dtype=float)).sum() - 2 * np.square(features.T @ plan).sum()
+
+    gain = cost(start) - cost(solve_srgw(Factor(features), target, start).plan)
+    exact = partial(by_pot, ot.gromov.semirelaxed_gromov_wasserstein, tol_rel=0, tol_abs=0)
+    entropic = partial(by_pot, ot.gromov.entropic_semirelaxed_gromov_wasserstein, tol=0)
+    peers = [
+        Solver("POT semirelaxed_gromov_wasserstein", exact, EFFORTS, {"dtype": list(inputs)}),
+        Solver("POT entropic", entropic, EFFORTS, {"dtype": list(inputs), "epsilon": EPSILONS}),
+    ]
+    return compare(Solver("ours", ours, EFFORTS), peers, lambda plan: (cost(start) - cost(plan)) / gain, BAR)
 
 
 def cases() -> dict[str, Callable[[], dict]]:
