@@ -1,69 +1,126 @@
-"""The quadratic assignment solver that BBGM trains with, against pygmtools' IPFP and its affinity matrix."""
+"""The quadratic assignment solver that BBGM trains with, against pygmtools' IPFP, RRWM and SM.
 
-from collections.abc import Callable
+Both sides start from the same node and edge costs and end with a matching, so each is timed for laying
+the costs out in its own way. No cost is positive, as pygmtools requires.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from benchmarks.harness import FEWEST_PROBLEMS, SIZES, Solver, compare_in_batches, not_run
-from benchmarks.planted import delaunay_edges, noisy_copy, planted_matchings, recovered
+from benchmarks.harness import FEWEST_PROBLEMS, Solver, compare_in_batches, not_run
+from benchmarks.lsp_pairs import JOINTS, NO_LSP, lsp_pairs
+from benchmarks.planted import delaunay_edges, noisy_copy, planted_matchings
 from otgm.transport import cosine_cost, solve_qap
 
-WIDTH, NODE_NOISE, EDGE_NOISE, POINT_NOISE = 16, 1.5, 1.0, 0.04
+Axes = dict[str, Sequence[Any]]
+Problems = tuple[Tensor, Tensor, Tensor, Tensor]  # the arguments of `solve_qap`
+
+WIDTH, FEATURE_NOISE = 16, 3.0
+JITTER = 0.5  # of 1/√n, the points' spacing
+NODE_SCALE = 0.25  # an affinity of nodes falls by a factor of e over this much cosine
+EDGE_WEIGHT = 0.1
+PLANTED_SIZES = [(8, 10), (FEWEST_PROBLEMS, 10), (8, 20)]  # batch × nodes
+BAR = 0.95  # lower than in the other families, so that pygmtools reaches it in a few steps
+PATIENCES, LONG_PATIENCE = (0, 2, 5, 20), 200
 
 
-def planted(problems: int, nodes: int) -> tuple[list[Tensor], np.ndarray]:
-    """The arguments of `solve_qap` and the true matchings. No cost is positive, as IPFP requires."""
+def problems(node_distances: Tensor, points: tuple[Tensor, Tensor], scale: float) -> Problems:
+    """Two Delaunay edges agree by exp(−(d/`scale`)²), for the distance d between their offsets."""
+    edges = [
+        pad_sequence([torch.tensor(delaunay_edges(graph.numpy())) for graph in side], True, padding_value=-1)
+        for side in points
+    ]
+    pairs = torch.arange(len(node_distances))[:, None, None]
+    here, there = (side[pairs, ends].diff(dim=2)[:, :, 0] for side, ends in zip(points, edges, strict=True))
+    agreement = (-((torch.cdist(here, there) / scale) ** 2)).clamp(min=-30).exp()  # no slow subnormal numbers
+    real = (edges[0][:, :, None, 0] >= 0) & (edges[1][:, None, :, 0] >= 0)
+    return -(-node_distances / NODE_SCALE).exp(), -EDGE_WEIGHT * agreement * real, edges[0], edges[1]
+
+
+def planted(nodes: int) -> Problems:
+    """Jittered points in the unit square, with features so noisy that the edges must decide."""
     rng = np.random.default_rng(0)
-    truth, points = planted_matchings(rng, problems, nodes), rng.random((problems, nodes, 2))
-    source, target = (
-        pad_sequence([torch.tensor(delaunay_edges(graph)) for graph in side], True, padding_value=-1)
-        for side in (points, noisy_copy(rng, points, truth, POINT_NOISE))
-    )
-    features = rng.normal(size=(problems, nodes, WIDTH))
-    x = torch.tensor(features).float()
-    y, z = (torch.tensor(noisy_copy(rng, features, truth, s)).float() for s in (NODE_NOISE, EDGE_NOISE))
-
-    def differences(values: Tensor, edges: Tensor) -> Tensor:
-        ends = values[torch.arange(problems)[:, None, None], edges]
-        return ends[:, :, 0] - ends[:, :, 1]
-
-    edge_distances = cosine_cost(differences(x, source), differences(z, target))
-    return [-(-cosine_cost(x, y)).exp(), -0.5 * (-2 * edge_distances).exp(), source, target], truth
+    truth = planted_matchings(rng, FEWEST_PROBLEMS, nodes)
+    points, features = rng.random((*truth.shape, 2)), rng.normal(size=(*truth.shape, WIDTH))
+    jitter = JITTER / np.sqrt(nodes)
+    copies = noisy_copy(rng, points, truth, jitter), noisy_copy(rng, features, truth, FEATURE_NOISE)
+    source, x, target, y = (torch.tensor(values).float() for values in (points, features, *copies))
+    return problems(cosine_cost(x, y), (source, target), scale=2 * jitter)
 
 
-def ipfp(node_costs: Tensor, edge_costs: Tensor, source: Tensor, target: Tensor, *, steps: int) -> np.ndarray:
+def lsp() -> Problems | None:
+    """Pairs of poses. Points are in pixels."""
+    if (pairs := lsp_pairs(FEWEST_PROBLEMS)) is None:
+        return None
+    return problems(pairs.costs[0], (pairs.source.points, pairs.target.points), scale=40)
+
+
+def gains(given: Problems, matchings: Tensor) -> Tensor:
+    """Minus the objective, for each pair. Padded edges cost nothing."""
+    node_costs, edge_costs, source, target = given
+    images = matchings.gather(1, source.clamp(min=0).flatten(1)).view_as(source)
+    carried = (images[:, :, None] == target[:, None]).all(3)
+    chosen = matchings[:, :, None] == torch.arange(node_costs.shape[2])
+    return -(node_costs * chosen).sum((1, 2)) - (edge_costs * carried).sum((1, 2))
+
+
+def by_pygmtools(name: str, *given: Tensor, backend: str, **setting: Any) -> Tensor:
     import pygmtools
 
-    sizes = np.full(len(node_costs), node_costs.shape[1])
-    counts = [(edges.numpy()[:, :, 0] >= 0).sum(1) for edges in (source, target)]
+    node_costs, edge_costs, source, target = given
+    sizes = torch.full((len(node_costs),), node_costs.shape[1])
+    counts = [(edges[:, :, 0] >= 0).sum(1) for edges in (source, target)]
+    inputs: list[Any] = [-node_costs, -edge_costs, source, target, sizes, sizes, *counts]
+    if backend == "numpy":
+        inputs = [tensor.numpy() for tensor in inputs]
     # The public builder would compute the affinities from features; this is its second half.
-    affinity = pygmtools.utils._aff_mat_from_node_edge_aff(
-        -node_costs.numpy(),
-        -edge_costs.numpy(),
-        source.numpy(),
-        target.numpy(),
-        sizes,
-        sizes,
-        *counts,
-        "numpy",
-    )
-    with np.errstate(invalid="ignore"):  # its step size is 0/0 at a fixed point
-        return pygmtools.ipfp(affinity, sizes, sizes, max_iter=steps, backend="numpy").argmax(2)
+    affinity = pygmtools.utils._aff_mat_from_node_edge_aff(*inputs, backend)
+    with np.errstate(invalid="ignore", divide="ignore"):  # IPFP's step size is 0/0 at a fixed point
+        found = getattr(pygmtools, name)(affinity, *inputs[4:6], backend=backend, **setting)
+    if name != "ipfp":  # the others return scores
+        found = pygmtools.hungarian(found, backend=backend)
+    return torch.as_tensor(found.argmax(2))
 
 
-def case(batch: int, nodes: int) -> dict:
+def peers() -> list[Solver]:
+    steps: Axes = {"max_iter": (1, 2, 3, 5, 7, 10, 20)}
+    backends: Axes = {"backend": ("numpy", "pytorch")}
+    jumps: Axes = {"alpha": (0.2, 0.9), "beta": (5, 10, 30)}
+    return [
+        Solver("pygmtools IPFP", partial(by_pygmtools, "ipfp"), steps, backends),
+        Solver("pygmtools SM", partial(by_pygmtools, "sm"), steps, backends),
+        Solver(
+            "pygmtools RRWM", partial(by_pygmtools, "rrwm"), steps | {"sk_iter": (2, 10)}, backends | jumps
+        ),
+    ]
+
+
+def case(make: Callable[[], Problems | None], batch: int) -> dict:
+    """Quality is the mean share of the best known gain, which a far longer search finds."""
     if find_spec("pygmtools") is None:
         return not_run("install pygmtools (the `bench` extra)")
-    arguments, truth = planted(max(batch, FEWEST_PROBLEMS), nodes)
-    batches = list(zip(*(argument.split(batch) for argument in arguments), strict=True))
-    peer = Solver("pygmtools IPFP", ipfp, {"steps": (1, 2, 5)})
-    return compare_in_batches(batches, Solver("ours", solve_qap), [peer], partial(recovered, truth))
+    if (given := make()) is None:
+        return not_run(NO_LSP)
+    best = gains(given, solve_qap(*given, patience=LONG_PATIENCE))
+
+    def quality(answers: list[Tensor]) -> float:
+        return float((gains(given, torch.cat(answers)) / best).mean())
+
+    batches = list(zip(*(argument.split(batch) for argument in given), strict=True))
+    ours = Solver("ours", solve_qap, {"patience": PATIENCES})
+    return compare_in_batches(batches, ours, peers(), quality, BAR)
 
 
 def cases() -> dict[str, Callable[[], dict]]:
-    return {f"qap-{batch}x{nodes}": partial(case, batch, nodes) for batch, nodes in SIZES}
+    """A large batch of 20 nodes is left out: the peer's grid would take longest there."""
+    made_up = {f"qap-{batch}x{n}": partial(case, partial(planted, n), batch) for batch, n in PLANTED_SIZES}
+    return made_up | {
+        f"qap-lsp-{batch}x{JOINTS}": partial(case, lsp, batch) for batch in (8, FEWEST_PROBLEMS)
+    }
