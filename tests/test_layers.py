@@ -5,7 +5,8 @@ from collections import Counter
 
 from suite import ROOT
 
-ORDER = "errors store host ragged transport api nn data datasets gwdr methods config plan evaluation reporting stages"
+ORDER = "errors store host ragged transport api nn data datasets gwdr methods "
+ORDER += "config plan evaluation reporting stages"
 FILES = [path for path in (ROOT / "otgm").rglob("*.py") if not path.stem.startswith("__")]
 
 
