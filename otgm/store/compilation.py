@@ -15,7 +15,6 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
-from numba.core.dispatcher import Dispatcher
 from numba.core.serialize import dumps
 
 
@@ -62,10 +61,9 @@ class _ForgivingCache(FunctionCache):
     _impl_class = _Checksummed
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple:
-        """Numba watches only a function's own file, though it compiles in the callees from other files."""
-        callees = (each for each in self._py_func.__globals__.values() if isinstance(each, Dispatcher))
-        files = sorted({callee.py_func.__code__.co_filename for callee in callees})
-        return *super()._index_key(signature, codegen), *(zlib.crc32(Path(f).read_bytes()) for f in files)
+        """Numba watches only a function's own file, but also compiles in what its neighbours define."""
+        files = sorted(Path(self._py_func.__code__.co_filename).parent.glob("*.py"))
+        return *super()._index_key(signature, codegen), *(zlib.crc32(file.read_bytes()) for file in files)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -3,8 +3,6 @@
 Compiled code treats such *lanes* as one number, and so solves all these pairs at once. LLVM maps them onto
 the CPU's vector registers, whatever their width. A plain number stands for itself in every lane, and a
 comparison gives 1 or 0 in each. `min` and `max` return their second argument where either is NaN.
-
-Numba's cache watches only a function's own file: after a change here or in `blocks.py`, delete it.
 """
 
 import math
