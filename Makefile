@@ -29,3 +29,6 @@ lint: install
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.step_profile
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.gate_power
