@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import ot
@@ -20,7 +21,7 @@ EFFORTS = {"outer": (1, 2, 3, 4, 5, 7, 10, 20), "inner": (1, 2, 3, 5, 10)}
 CHOICES = {"epsilon": (0.01, 0.02, 0.05, 0.1, 0.2)}
 
 
-def ours(*costs: Tensor, **setting: float) -> Tensor:
+def ours(*costs: Tensor, **setting: Any) -> Tensor:
     # POT doubles the structure term when it linearises and the appendix does not: this weight is equivalent.
     return fused_gromov_wasserstein(*costs, node_weight=(1 - ALPHA) / (1 + ALPHA), **setting).plan
 

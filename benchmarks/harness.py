@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -27,8 +27,8 @@ class Solver:
 
     name: str
     solve: Callable[..., Any]
-    efforts: dict[str, Sequence[int]] = field(default_factory=dict)
-    choices: dict[str, Sequence[Any]] = field(default_factory=dict)
+    efforts: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def cpu_seconds(work: Callable[[], Any]) -> float:
     return min(times)
 
 
-def _points(axes: dict[str, Sequence[Any]]) -> list[dict[str, Any]]:
+def _points(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.planted import planted_matchings
-from otgm.data.batches import ImageStore, cached_maps
+from otgm.data.batches import cached_maps
 from otgm.data.prepared import TrainingSet
 from otgm.nn.encoder import sample_maps
 from otgm.transport import cosine_cost
@@ -56,7 +56,7 @@ def _poses() -> Poses | None:
             points = torch.tensor(
                 training.points[np.take_along_axis(rows, training.labels[rows].argsort(1), 1)]
             )
-            maps = ImageStore(cached_maps(record.parent)).images(training.objects[whole])
+            maps = replace(cached_maps(record.parent), rows=torch.as_tensor(training.objects[whole]).long())
             owner = torch.arange(len(whole)).repeat_interleave(JOINTS)
             return Poses(sample_maps(maps, points.flatten(0, 1), owner).unflatten(0, (-1, JOINTS)), points)
     return None

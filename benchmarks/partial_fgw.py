@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import ot
@@ -22,9 +23,9 @@ HIDDEN_JOINTS = 2
 STRICTNESS = 1, 2, 3, 5, 10, 30, 100, 10**4, 10**8
 
 
-def ours(costs: Sequence[Tensor], mass: float, **setting: float) -> Tensor:
+def ours(costs: Sequence[Tensor], mass: float, **setting: Any) -> Tensor:
     weights = torch.full(costs[0].shape[:2], 1 / costs[0].shape[1], dtype=torch.float64)
-    marginals = {"source_weights": weights, "target_weights": weights, "mass": mass}
+    marginals: dict[str, Any] = {"source_weights": weights, "target_weights": weights, "mass": mass}
     return partial_fused_gromov_wasserstein(*costs, node_weight=1 - ALPHA, **marginals, **setting).plan
 
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ def compare_with_release(
                 return pickle.load(peer.stdout)
 
             expected, work = ask(release), ours()
-            row = {"peer": COMMIT, "bar": bar, "ours_quality": agreement(work(), expected)}
+            row: dict[str, Any] = {"peer": COMMIT, "bar": bar, "ours_quality": agreement(work(), expected)}
             if not row["ours_quality"] >= bar:
                 return row | {"note": "no ratio: below the bar (ours)"}
             # Taking turns spreads any change of the machine's speed over both.
@@ -72,9 +72,9 @@ def _serve() -> None:
     torch.set_num_threads(1)
     with redirect_stdout(sys.stderr):
         work = pickle.load(questions)()
-        with threadpool_limits(1):
+        with threadpool_limits(1), suppress(EOFError):
             answer(work())
-            while questions.peek():
+            while True:
                 pickle.load(questions)
                 answer(cpu_seconds(work))
 

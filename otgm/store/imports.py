@@ -3,11 +3,13 @@
 import ast
 import os
 import sysconfig
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 from otgm.store.files import value_hash
 from otgm.store.shipped import PACKAGE
@@ -121,7 +123,8 @@ def _stripped(content: bytes) -> tuple[str, tuple[_Import, ...], tuple[str, ...]
                 block += run
                 continue
             # Sorted by the bound name, since moving a module reorders its importers' lines.
-            found = sorted((one for node in run for one in _imports_in(node)), key=lambda one: one.bound)
+            lines = cast(Iterable[ast.Import | ast.ImportFrom], run)
+            found = sorted((one for node in lines for one in _imports_in(node)), key=lambda one: one.bound)
             block += [ast.Import([ast.alias(one.name or one.module, one.bound)]) for one in found]
             imports += found
     return ast.unparse(tree), tuple(imports), _declared_data(tree)
