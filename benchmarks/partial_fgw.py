@@ -24,9 +24,10 @@ STRICTNESS = 1, 2, 3, 5, 10, 30, 100, 10**4, 10**8
 
 
 def ours(costs: Sequence[Tensor], mass: float, **setting: Any) -> Tensor:
-    weights = torch.full(costs[0].shape[:2], 1 / costs[0].shape[1], dtype=torch.float64)
-    marginals: dict[str, Any] = {"source_weights": weights, "target_weights": weights, "mass": mass}
-    return partial_fused_gromov_wasserstein(*costs, node_weight=1 - ALPHA, **marginals, **setting).plan
+    cost, source, target = costs
+    weights = torch.full(cost.shape[:2], 1 / cost.shape[1], dtype=torch.float64)
+    setting |= {"source_weights": weights, "target_weights": weights, "mass": mass}
+    return partial_fused_gromov_wasserstein(cost, source, target, node_weight=1 - ALPHA, **setting).plan
 
 
 def pot_loop(problems: list[tuple[np.ndarray, ...]], mass: float, strictness: int) -> Tensor:
