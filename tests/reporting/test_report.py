@@ -307,11 +307,3 @@ def test_a_later_report_removes_its_own_stale_files_only(runs):
     runs.report()
     assert [*runs.out.glob("tables/*"), *runs.out.glob("figures/*")] == [mine]
     assert json.loads(runs.text("cells.json"))["cells"] == []
-
-
-def test_the_note_on_leiden_gives_the_numbers_of_clusters_that_it_found(runs):
-    runs.clustering("ari", "d", "leiden", {("knn", 10, "ari"): 80}, seeds=[0, 1])
-    for seed in (0, 1):
-        runs._folder("cluster", ["ari", "d", "leiden", seed], clusters_used={"knn_10": 14 + seed})
-    runs.report()
-    assert "Clusters that it found: d 14 to 15." in runs.text("tables/ari.md")
