@@ -27,6 +27,7 @@ CASES = [  # method, images, keypoints, test pairs, training steps
     ("otgm", 160, 200, 100, 5),
     *((method, 16, 200, 2, 1) for method in ("otgm-trust", "common", "bbgm", "asar")),
 ]
+WARM_UP = [(method, 16, 20, 2, 1) for method in ("otgm", "bbgm")]  # so that no timed case compiles a solver
 
 
 def _write_table(folder: Path, images: int, keypoints: int) -> Path:
@@ -71,6 +72,7 @@ def _measure(case: tuple[str, int, int, int, int]) -> dict[str, object]:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        list(pool.map(_measure, WARM_UP))
         results = pd.DataFrame(pool.map(_measure, CASES)).round(2)
     results.to_csv(Path("results", "benchmarks", "scaling.csv"), index=False)
     print(results.to_string(index=False))
