@@ -5,6 +5,7 @@ They import their libraries inside `main`, so that `--help` answers at once.
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -39,7 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     split = words.index("--") if "--" in words and words[0] in _STARTING_SNAKEMAKE else len(words)
     arguments = _parser().parse_args(words[:split], argparse.Namespace(snakemake=words[split + 1 :]))
     try:
-        return arguments.handler(arguments)
+        status: int = arguments.handler(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains
+        return 141
     except (OtgmError, OSError) as error:
         print(f"otgm: {error}", file=sys.stderr)
         return 2

@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -149,3 +152,12 @@ def test_the_odds_of_a_swap_count_both_keypoints():
     found = likeliest_swaps(["left", "right", "unknown"], ("left", "right", "nose"), chances)
     assert found["expected"][:2].tolist() == ["right", "left"]
     assert found["odds"].tolist() == pytest.approx([16, 16, 0], rel=0.01)
+
+
+def test_a_reader_that_stops_early_gets_no_error_message(results):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = [sys.executable, "-m", "otgm", "clean", str(results)]
+    done = subprocess.run(words, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, "")
