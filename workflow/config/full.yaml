@@ -15,8 +15,8 @@ sweep_training: {steps: 300, width: 64}
 schedules:
   - {methods: [lightglue], training: {learning_rate: 0.001}}
   - {methods: [lightglue], datasets: [willow], experiments: [partial], training: {learning_rate: 0.0005}}
-  - {methods: [bbgm, ngmv2], training: {learning_rate: 0.003}}
-  - {methods: [otgm, otgm-trust, common, common-plus, infonce, asar], training: {learning_rate: 0.01}}
+  - {methods: [bbgm, ngmv2, asar], training: {learning_rate: 0.003}}
+  - {methods: [otgm, otgm-trust, common, common-plus, infonce], training: {learning_rate: 0.01}}
   # These two were searched apart: see docs/methods.md.
   - {methods: [url], training: {learning_rate: 0.004}}
   - {methods: [otgm-atlas], training: {learning_rate: 0.002}}
@@ -31,14 +31,13 @@ experiments:
     datasets: [willow, cub, lsp, animal-pose, spair71k, voc]
   partial:
     datasets: [willow, cub, lsp, spair71k, voc]
-    methods: [otgm, otgm-atlas, url, bbgm, common, common-plus, infonce, ngmv2, lightglue, rrwm, hungarian]
   partial-missing:
     datasets: [willow]
     methods: [otgm, otgm-atlas, url, common, common-plus, lightglue, hungarian]
   transfer:
     datasets: [lsp, animal-pose]
   noise:
-    datasets: [willow, lsp]
+    datasets: [willow, lsp, cub]
     methods: [otgm, otgm-trust, otgm-atlas, url, bbgm, common, asar, infonce]
     rates: [0, 0.3, 0.5]
     diagnose_at: 0.3
