@@ -41,15 +41,19 @@ class Options:
 
 class Asar(AssociationMatcher):
     options: Options
+    trains_on_unmatched = True
 
     def objective(self, batch: PairBatch, truth: Tensor) -> Tensor:
-        """[Σ BCE(S, Y) − regulariser·Σ_wrong rows (S_i,true − S_i,predicted)] / Σ n."""
+        """[Σ BCE(S, Y) − regulariser·Σ_wrong rows (S_i,true − S_i,predicted)] / matches.
+
+        A row without a partner has no true column, and is in the cross-entropy alone.
+        """
         soft = self.soft_matching(batch)
         entropy = summed_cross_entropy(batch, soft, truth)
-        predicted = hungarian(soft.detach(), batch.source.mask, batch.target.mask).clamp(min=0)
-        # 0 in the right rows, and in the padding
-        gaps = (soft * truth).sum(2) - soft.gather(2, predicted[..., None]).squeeze(2)
-        return (entropy - self.options.regulariser * gaps.sum()) / truth.sum()
+        predicted = hungarian(soft.detach(), batch.source.mask, batch.target.mask)
+        chosen = predicted[..., None] == torch.arange(soft.shape[2], device=soft.device)
+        gaps = (soft * truth).sum(2) - (soft * chosen).sum(2) * truth.sum(2)  # 0 in the right rows
+        return (entropy - self.options.regulariser * gaps.sum()) / truth.sum().clamp(min=1)
 
     def attack_objective(self, batch: PairBatch, truth: Tensor) -> Tensor:
         if not self.options.authors_attack:
@@ -57,7 +61,7 @@ class Asar(AssociationMatcher):
         training = self.training
         soft = self.eval().soft_matching(batch)
         self.train(training)
-        return summed_cross_entropy(batch, soft, truth) / truth.sum()
+        return summed_cross_entropy(batch, soft, truth) / truth.sum().clamp(min=1)
 
     def attacked(self, batch: PairBatch, truth: Tensor, progress: float) -> PairBatch:
         """Projected signed-gradient ascent from a random start, on both sides."""

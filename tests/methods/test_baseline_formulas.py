@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
 from suite import ROOT
 from torch.nn import functional
 from torch_geometric.nn import TransformerConv
@@ -71,10 +72,10 @@ def test_every_baseline_can_reject_and_those_trained_on_whole_graphs_say_so():
     }
     assert all(map(gives_scores, matchers.values()))
     whole = {name for name, matcher in matchers.items() if matcher.trains_on_unmatched}
-    assert whole == {"bbgm", "common", "common_plus", "infonce", "lightglue", "ngmv2"}
+    assert whole == {"asar", "bbgm", "common", "common_plus", "infonce", "lightglue", "ngmv2"}
 
 
-@pytest.mark.parametrize("name", ["bbgm", "common_plus", "lightglue", "ngmv2"])
+@pytest.mark.parametrize("name", ["asar", "bbgm", "common_plus", "lightglue", "ngmv2"])
 def test_a_batch_without_any_match_still_trains(name):
     matcher = built(name).train()
     matcher.loss(random_batch(), replace(PARTIAL, partner=torch.full((9,), -1))).backward()
@@ -113,6 +114,20 @@ def test_ngmv2s_loss_is_cross_entropy_for_each_source_node():
     soft, truth = matcher.scores(batch), PARTIAL.matrix(batch)
     chances = [torch.where(truth > 0, soft, 1 - soft)[p, :n, :m] for p, (n, m) in sizes_of(batch)]
     torch.testing.assert_close(matcher.loss(batch, PARTIAL), -sum(part.log().sum() for part in chances) / 9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_asars_regulariser_counts_only_rows_that_have_a_partner(seed):
+    torch.manual_seed(seed)
+    matcher, batch = built("asar"), random_batch()
+    soft, truth = matcher.scores(batch), PARTIAL.matrix(batch)
+    entropy = gaps = 0
+    for p, (n, m) in sizes_of(batch):
+        entropy -= torch.where(truth > 0, soft, 1 - soft)[p, :n, :m].log().sum()
+        predicted = dict(zip(*linear_sum_assignment(soft[p, :n, :m].detach(), maximize=True), strict=True))
+        for row, partner in truth[p].nonzero().tolist():
+            gaps += soft[p, row, partner] - (soft[p, row, predicted[row]] if row in predicted else 0)
+    torch.testing.assert_close(matcher.objective(batch, truth), (entropy - 1.5 * gaps) / 6)
 
 
 def test_the_authors_attack_follows_the_plain_loss_without_dropout():
