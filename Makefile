@@ -11,6 +11,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; (3, 11, 4) <= sys.version_info < (3, 14) or sys.exit("$(WRONG_PYTHON)" % sys.version.split()[0])'
 	$(PYTHON) -m venv .venv
+	@# The pip that comes with Python 3.11 is slow to resolve.
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --upgrade pip
 	$(BIN)/pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable ".[dev]"
 	touch $@
 

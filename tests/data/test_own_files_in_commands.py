@@ -18,6 +18,7 @@ KEY = ["image", "keypoint"]
 def rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("otgm.cli.audit.SHOWN", 1)  # drawing takes most of a small audit
+    monkeypatch.setattr("otgm.stages.swaps.STEPS", (2, 2))  # no test here looks at swaps
     return pd.read_csv(make_table(tmp_path, ["moth"], 5, 4)).drop(columns=["category", "split"])
 
 

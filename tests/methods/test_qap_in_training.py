@@ -27,7 +27,8 @@ def test_the_solver_finds_the_optimum(request, tmp_path, monkeypatch, dataset):
     settings = {"select": {"datasets": [dataset]}, "training": {"steps": 60, "width": 64}}
     if dataset == "willow":
         data_dir = request.getfixturevalue("data_dir")
-        settings |= {"data_dir": str(data_dir), "backbone": {"name": "dinov2-small"}, "validation_fold": 0}
+        backbone = {"name": "dinov2-small", "resolution": 112}  # coarse, and so quick
+        settings |= {"data_dir": str(data_dir), "backbone": backbone, "validation_fold": 0}
     posed = []
     monkeypatch.setattr(qap, "solve_qap", lambda *problem: posed.append(problem) or solve_qap(*problem))
     run_here(small(tmp_path, methods=["bbgm"], **settings))
