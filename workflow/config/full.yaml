@@ -17,6 +17,7 @@ schedules:
   - {methods: [lightglue], datasets: [willow], experiments: [partial], training: {learning_rate: 0.0005}}
   - {methods: [bbgm, ngmv2, asar], training: {learning_rate: 0.003}}
   - {methods: [otgm, otgm-trust, common, common-plus, infonce], training: {learning_rate: 0.01}}
+  - {methods: [otgm-trust], options: {denoiser: false}}
   # These two were searched apart: see docs/methods.md.
   - {methods: [url], training: {learning_rate: 0.004}}
   - {methods: [otgm-atlas], training: {learning_rate: 0.002}}
@@ -65,6 +66,7 @@ experiments:
       - {method: otgm, label: "decoded with the plan, our addition", options: {decode_with_plan: true}}
       - {method: otgm-trust}
       - {method: otgm-trust, label: weights in place of repair, options: {repair: false, doubted_weight: 0.1}}
+      - {method: otgm-trust, label: with denoiser, options: {denoiser: true}}
       - {method: otgm-trust, label: no plan, options: {trust_plan: false}}
       - {method: otgm-atlas}
       - {method: otgm-atlas, label: no plan, options: {plan: false}}
