@@ -1,7 +1,7 @@
 """Match the keypoints of one's own images."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +11,30 @@ from numpy.typing import ArrayLike
 from otgm.data.images import Picture
 from otgm.errors import OtgmError
 from otgm.tools.match.model import Model, tracks
+from otgm.tools.match.saved import chosen_model
 from otgm.tools.match.trained_runs import find_run
 
-__all__ = ["find_run", "match_images", "track_images"]
+__all__ = ["find_run", "match_images", "match_pairs", "track_images"]
 
 
 def _loaded(
-    run: str | Path | None, backbone: str, weights: str | Path | None, code: str | Path | None
+    run: str | Path | None,
+    file: str | Path | None,
+    backbone: str,
+    weights: str | Path | None,
+    code: str | Path | None,
 ) -> Model:
-    model = Model.load(run, backbone, weights, code)
+    model = chosen_model(run, file, backbone, weights, code)
     for note in model.notes:
         warnings.warn(note, stacklevel=3)
     return model
+
+
+def _partners(
+    model: Model, source: Picture, source_points: ArrayLike, target: Picture, target_points: ArrayLike
+) -> np.ndarray:
+    graphs = model.see(source, source_points, "source"), model.see(target, target_points, "target")
+    return model.match(*graphs)[0]
 
 
 def match_images(
@@ -32,6 +44,7 @@ def match_images(
     target_points: ArrayLike,
     *,
     run: str | Path | None = None,
+    model: str | Path | None = None,
     backbone: str = "dinov2-small",
     weights: str | Path | None = None,
     code: str | Path | None = None,
@@ -39,14 +52,28 @@ def match_images(
     """For each source keypoint, the row of its partner in `target_points`, or -1. Points are (x, y) pixels.
 
     An image is a path or a PIL image. Points refer to it as a viewer shows it, after its EXIF orientation.
-    `run` is a training folder (see `find_run`). Without one, untrained features of `backbone` are matched.
+    `run` is a training folder (see `find_run`). `model` is a file of `otgm save`. Without either,
+    untrained features of `backbone` are matched.
     A run of `partial` leaves points without a partner unmatched. `weights` names the backbone's weights
     in place of the model hub. `code` names the file of a user's method, if its run is a copy.
     """
-    model = _loaded(run, backbone, weights, code)
-    return model.match(
-        model.see(source, source_points, "source"), model.see(target, target_points, "target")
-    )[0]
+    return _partners(
+        _loaded(run, model, backbone, weights, code), source, source_points, target, target_points
+    )
+
+
+def match_pairs(
+    pairs: Iterable[tuple[Picture, ArrayLike, Picture, ArrayLike]],
+    *,
+    run: str | Path | None = None,
+    model: str | Path | None = None,
+    backbone: str = "dinov2-small",
+    weights: str | Path | None = None,
+    code: str | Path | None = None,
+) -> list[np.ndarray]:
+    """`match_images` for each (source, source_points, target, target_points), with the model loaded once."""
+    loaded = _loaded(run, model, backbone, weights, code)
+    return [_partners(loaded, *pair) for pair in pairs]
 
 
 def track_images(
@@ -54,6 +81,7 @@ def track_images(
     points: Sequence[ArrayLike],
     *,
     run: str | Path | None = None,
+    model: str | Path | None = None,
     backbone: str = "dinov2-small",
     weights: str | Path | None = None,
     code: str | Path | None = None,
@@ -66,7 +94,6 @@ def track_images(
         raise OtgmError(
             f"There are {len(images)} images and {len(points)} sets of points. Give one for each."
         )
-    model = _loaded(run, backbone, weights, code)
-    return tracks(
-        model, [model.see(*own, f"#{number}") for number, own in enumerate(zip(images, points, strict=True))]
-    )
+    loaded = _loaded(run, model, backbone, weights, code)
+    seen = [loaded.see(*own, f"#{number}") for number, own in enumerate(zip(images, points, strict=True))]
+    return tracks(loaded, seen)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from otgm.cli.commands import COMMANDS
+from otgm.cli import commands, own_images
 from otgm.errors import OtgmError
 
 _STARTING_SNAKEMAKE = ("run", "tune")
@@ -21,7 +21,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="otgm", description="A benchmark suite for graph matching by optimal transport.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command, add_flags, summary in COMMANDS:
+    for command, add_flags, summary in commands.COMMANDS + own_images.COMMANDS:
         subparser = subparsers.add_parser(command.__name__, help=summary, description=summary)
         subparser.set_defaults(handler=command)
         add_flags(subparser)

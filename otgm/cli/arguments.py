@@ -64,13 +64,35 @@ def user_layer(arguments: Namespace, **overrides: Any) -> "Layer":
     return reduce(merged, layers, {})
 
 
+def add_origin_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--origin",
+        type=str.lower,
+        choices=("top", "bottom"),
+        default="top",
+        help="where y starts in a wide table (default: top)",
+    )
+
+
+def _is_a_path(name: str) -> bool:
+    """A built-in set's name wins over a folder of that name, which `./` selects."""
+    from otgm.datasets.catalogue import DATASETS
+
+    if Path(name).is_file():
+        return "." in name
+    return name.lower() not in DATASETS and (
+        "/" in name or any((Path(name) / each).exists() for each in ("config.yaml", "labeled-data"))
+    )
+
+
 def one_dataset(arguments: Namespace) -> "Config":
     """The config that selects only the command's data set: a name, or a file of annotations."""
     from otgm.config.loading import blaming, load_config
 
     name = arguments.dataset
-    if name.lower().endswith((".csv", ".tsv", ".txt", ".json")) or ("." in name and Path(name).is_file()):
-        user = user_layer(arguments, datasets={"table": {"table": name}}, select={"datasets": ["table"]})
+    if name.lower().endswith((".csv", ".tsv", ".txt", ".json", ".tps")) or _is_a_path(name):
+        own = {"table": name, "origin": arguments.origin}
+        user = user_layer(arguments, datasets={"table": own}, select={"datasets": ["table"]})
     else:
         user = user_layer(arguments, datasets=[name])
     with blaming(origin(arguments)):

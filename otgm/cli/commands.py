@@ -1,4 +1,4 @@
-"""Each command's flags, and what it calls. Libraries are imported late, so that `--help` answers at once."""
+"""The benchmark's commands and their flags. Libraries are imported late, so that `--help` answers at once."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -8,13 +8,11 @@ from otgm.cli.arguments import (
     add_config_flags,
     add_filters,
     add_workflow_flags,
-    one_dataset,
     origin,
     user_layer,
 )
 
 _DEFAULT_RESULTS = Path("results/full")
-_DATASET_HELP = "a name, or your own annotation file"
 
 
 def run_flags(parser: ArgumentParser) -> None:
@@ -96,90 +94,6 @@ def check(arguments: Namespace) -> int:
     return 0 if passed else 1
 
 
-def match_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("images", nargs="+", type=Path, metavar="IMAGE")
-    add(
-        "--keypoints",
-        nargs="+",
-        type=Path,
-        required=True,
-        metavar="CSV",
-        help="x and y in pixels, a file an image",
-    )
-    add(
-        "--out",
-        dest="file",
-        type=Path,
-        default="matching.csv",
-        metavar="FILE.csv",
-        help="a .png goes beside it",
-    )
-    add(
-        "--run",
-        type=Path,
-        metavar="FOLDER",
-        help="a results folder or one of its runs/train/* (default: untrained)",
-    )
-    add("--tracks", action="store_true", help="write a row for each point, as with more than two images")
-    add("--method", default="otgm", help="which method of a results folder (default: otgm)")
-    add(
-        "--code",
-        type=Path,
-        metavar="FILE.py",
-        help="the method's file, if the run was copied or came from others",
-    )
-    add("--dataset", help="which training set of a results folder")
-    add(
-        "--experiment",
-        help="which experiment of a results folder; a run of `partial` leaves points unmatched",
-    )
-    add(
-        "--backbone",
-        default="dinov2-small",
-        help="the backbone of an untrained match (default: dinov2-small)",
-    )
-    add("--weights", type=Path, metavar="PATH", help="the backbone's weights, in place of the model hub")
-
-
-def match(arguments: Namespace) -> int:
-    from otgm.tools.match.files import match_files
-
-    print(match_files(arguments))
-    return 0
-
-
-def audit_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help=_DATASET_HELP)
-    parser.add_argument(
-        "--out", dest="file", type=Path, default="audit.csv", metavar="FILE.csv", help="default: audit.csv"
-    )
-    add_config_flags(parser)
-
-
-def audit(arguments: Namespace) -> int:
-    from otgm.tools import audit
-
-    print(audit.audit(one_dataset(arguments), arguments.file))
-    return 0
-
-
-def export_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("dataset", metavar="DATASET", help=_DATASET_HELP)
-    parser.add_argument("--out", dest="folder", type=Path, required=True, metavar="FOLDER")
-    add_config_flags(parser)
-
-
-def export(arguments: Namespace) -> int:
-    from otgm.data.export import export_pairs
-    from otgm.tools.one_dataset import prepared_folders
-
-    with prepared_folders(one_dataset(arguments), for_audit=False) as folders:
-        export_pairs(folders["prepare"], arguments.folder)
-    print(f"Wrote the frozen pairs and the training data to {arguments.folder}.")
-    return 0
-
-
 def clean_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -218,13 +132,6 @@ COMMANDS = [
         check_flags,
         "Hold results to a reference. Exits with 1 if they regressed, leaked or can't be compared.",
     ),
-    (match, match_flags, "Match the keypoints of two or more images, without labels."),
-    (
-        audit,
-        audit_flags,
-        "Rank a data set's annotations by suspicion, and find pictures in both train and test.",
-    ),
-    (export, export_flags, "Write a data set's frozen test pairs, without labels, for other code to match."),
     (
         clean,
         clean_flags,

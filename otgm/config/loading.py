@@ -1,6 +1,7 @@
 """A preset and the user's layers, merged and checked."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -11,13 +12,14 @@ from platformdirs import user_cache_path
 from pydantic import ValidationError
 
 from otgm.config.layers import Layer, merged, read_layer
-from otgm.config.names import BACKBONE_TITLES, METHOD_SOURCES, known
+from otgm.config.names import BACKBONE_TITLES, BUILT_IN_SOURCES, METHOD_SOURCES, known
 from otgm.config.schema import Backbone, Config, Dataset, Method, Schedule, Section, Training
 from otgm.datasets.catalogue import DATASETS
 from otgm.errors import OtgmError
 from otgm.shipped import BUNDLE
 
 PRESETS = ("demo", "full", "paper")
+_PLACEMENT_IMPORT = re.compile(rb"^\s*(from|import)\s+otgm(\.|\s+import\s.*\b)placement\b", re.MULTILINE)
 AnySection = TypeVar("AnySection", bound=Section)
 USER_CACHE = Path(os.environ.get("OTGM_CACHE") or user_cache_path("otgm")).resolve()
 
@@ -110,7 +112,8 @@ def _require(path: Path | None, what: str) -> None:
 
 def _check_datasets(config: Config) -> None:
     for name, dataset in config.datasets.items():
-        if name in DATASETS and (dataset.table or dataset.matrix):
+        # The placement sets are public examples, which users may well have under the same names.
+        if name in DATASETS and not DATASETS[name].placement and (dataset.table or dataset.matrix):
             raise OtgmError(f"{name!r} is a built-in data set. Give your own another name.")
         if (dataset.table and dataset.matrix) or not (name in DATASETS or dataset.table or dataset.matrix):
             raise OtgmError(f"The data set {name!r} is not built in, so it needs either `table` or `matrix`.")
@@ -132,12 +135,12 @@ def _check_methods(config: Config) -> None:
     for name, method in config.methods.items():
         if name in METHOD_SOURCES and method.source:
             raise OtgmError(f"{name!r} is a built-in method. Give your own, or its file, another name.")
-        if name not in METHOD_SOURCES and not method.source:
+        if name not in BUILT_IN_SOURCES and not method.source:
             raise OtgmError(f"The method {name!r} is not built in, so it needs a `source` file.")
         if method.source and not Path(method.source).is_absolute():
-            method.source = known("method", method.source, METHOD_SOURCES)
+            method.source = known("method", method.source, BUILT_IN_SOURCES)
         _check_backbone(method.backbone)
-    config.methods = {name: Method() for name in METHOD_SOURCES} | config.methods
+    config.methods = {name: Method() for name in BUILT_IN_SOURCES} | config.methods
     for schedule in config.schedules:
         if schedule.methods:
             schedule.methods = [known("method", name, config.methods) for name in schedule.methods]
@@ -178,7 +181,23 @@ def _check_folders(config: Config) -> None:
 
 def source_file(config: Config, method: str) -> Path:
     source = config.methods[method].source or method
-    return METHOD_SOURCES.get(source) or Path(source)
+    return BUILT_IN_SOURCES.get(source) or Path(source)
+
+
+def places_keypoints(config: Config, method: str) -> bool:
+    """Whether its file imports the placement interface. Planning runs no method's code."""
+    source = source_file(config, method)
+    return source.suffix == ".py" and source.is_file() and bool(_PLACEMENT_IMPORT.search(source.read_bytes()))
+
+
+def placement_backbone(config: Config, own: Backbone | None = None) -> Backbone:
+    """Placement reads DINOv2's layers, so a shared backbone of another kind is left to matching."""
+    own, shared = own or Backbone(), config.backbone
+    if own.name:
+        return own
+    if shared.name == "tiny" or "dinov2" in str(shared.name).lower():
+        return Backbone(name=shared.name, weights=own.weights or shared.weights)
+    return Backbone(name="dinov2-small", weights=own.weights)
 
 
 def has_keypoints(config: Config, name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from otgm.errors import OtgmError
-from otgm.shipped import BUILT_IN_FOLDERS
+from otgm.shipped import BUILT_IN_FOLDERS, BUNDLE, PACKAGE
 
 _OURS = ("otgm", "otgm-fused", "otgm-trust", "otgm-atlas")
 _BASELINES = (
@@ -24,6 +24,13 @@ METHOD_SOURCES = {
     for folder, names in zip(BUILT_IN_FOLDERS, (_OURS, _BASELINES), strict=True)
     for name in names
 }
+PLACEMENT_SOURCES = {
+    "otgm-place": PACKAGE / "placement" / "otgm_place.py",
+    "mean-shape": BUNDLE / "baselines" / "mean_shape.py",
+    "nearest": BUNDLE / "baselines" / "nearest.py",
+    "dlib": BUNDLE / "baselines" / "shape_predictor.py",
+}
+BUILT_IN_SOURCES = METHOD_SOURCES | PLACEMENT_SOURCES
 NAME_LEARNERS = ("url", "otgm-atlas")  # for tables in which they were not run, and so could not say so
 UNTRAINED = ("hungarian", "rrwm")
 BACKBONE_TITLES = {

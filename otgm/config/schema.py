@@ -34,6 +34,7 @@ class Section(BaseModel):
 
 class Dataset(Section):
     table: Path | None = None
+    origin: Literal["top", "bottom"] = "top"
     matrix: Path | None = None
     labels: Path | None = None
     clusters: Count | None = None
@@ -98,10 +99,18 @@ class Selection(Section):
 
 
 class Scope(Section):
-    """The built-in data sets and methods that a matching experiment is limited to. None is all."""
+    """The built-in data sets and methods that an experiment is limited to. None is all."""
 
     datasets: list[str] | None = None
     methods: list[str] | None = None
+
+
+class Variant(Section):
+    """A row of an ablation."""
+
+    method: str
+    label: str = ""
+    options: dict[str, Any] = {}
 
 
 class Config(Section):

@@ -65,3 +65,4 @@ class Collection:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     nameless: bool = False  # the name of its only class seeds nothing, since some formats cannot hold one
+    videos: dict[str, str] = field(default_factory=dict)  # by image, where the set names them

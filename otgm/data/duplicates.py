@@ -19,15 +19,18 @@ def _outline(crop: np.ndarray) -> np.ndarray:
     return differences / max(float(np.linalg.norm(differences)), 1e-6)
 
 
-def repeated_pictures(objects: pd.DataFrame, crops: np.ndarray) -> pd.DataFrame:
-    """Pairs of files whose crops look the same, and files with objects in both splits."""
+def repeated_pictures(objects: pd.DataFrame, crops: np.ndarray, is_filmed: bool = False) -> pd.DataFrame:
+    """Pairs of files whose crops look the same, and files with objects in both splits.
+
+    Frames of video look alike by nature, so of them only copies to the last pixel count.
+    """
     outlines = np.stack([_outline(crop) for crop in crops])
     alike = radius_neighbors_graph(outlines, 1 - LEAST_CORRELATION, metric="cosine").nonzero()
     images, splits = objects["image"].to_numpy(), objects["split"].to_numpy()
     found = [
         (a, b, float(outlines[a] @ outlines[b]))
         for a, b in zip(*alike, strict=True)
-        if a < b and images[a] != images[b]
+        if a < b and images[a] != images[b] and (not is_filmed or np.array_equal(crops[a], crops[b]))
     ]
     for _, rows in objects.drop_duplicates(["image", "split"]).groupby("image"):
         found += [(rows.index[0], other, 1.0) for other in rows.index[1:]]

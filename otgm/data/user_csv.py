@@ -24,9 +24,21 @@ _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark
 _BOTH_MARKS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*(?!\1)[.,].*")  # 1,234.5 or 1.234,5
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}(\s\d{3})+([.,]\d*)?")  # 1 234,5
 _DECIMAL_COMMA = re.compile(r"[+−-]?[\d.]+,\d+")
+_NOT_A_NUMBER = re.compile(r"|[+-]?(nan|inf(inity)?)|#?n/?a", re.IGNORECASE)
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].+[)\]]|px|pixels?|[kcmµμun]?[mglsv][²³]?|min|h|deg|rad|%|°[cf]?", re.IGNORECASE)
 _NUMBERS_IN_A_ROW = re.compile(r"[+-]?\d[\d.e+-]*( +[+-]?\d[\d.e+-]*)+", re.IGNORECASE)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise OtgmError(
+            f"{path} is not UTF-8 text. Save it as UTF-8, or from a spreadsheet as 'CSV UTF-8'."
+        ) from None
+    except OSError as error:
+        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def stream_rows(path: Path, required: Sequence[str] = ()) -> Iterator[Row]:
@@ -132,6 +144,12 @@ def parse_numbers(cells: Iterable[tuple[Hashable, str]], path: Path, column: str
     return np.frombuffer(numbers)
 
 
+def numbers_or_nan(lines: pd.DataFrame, column: str, path: Path) -> pd.Series:
+    """NaN where a field is empty or says so."""
+    given = {line: text for line, text in lines[column].items() if not _NOT_A_NUMBER.fullmatch(text)}
+    return pd.Series(parse_numbers(given.items(), path, column), list(given)).reindex(lines.index)
+
+
 def plain_name(name: object) -> str:
     """With single, plain spaces between its words."""
     return " ".join(str(name).split())
@@ -145,12 +163,7 @@ def name_key(name: str) -> str:
 
 def _text_and_separator(path: Path, required: Sequence[str] = ()) -> tuple[str, str]:
     """The separator is the one that finds `required`, and gives the most even table."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise OtgmError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise OtgmError(f"{path} cannot be read: {error.strerror}.") from None
+    text = read_text(path)
 
     def fit(separator: str) -> tuple[int, int]:
         head: list[list[str]] = []

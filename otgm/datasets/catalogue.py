@@ -1,7 +1,7 @@
 """The built-in data sets. Planning reads this list, and so never imports a loader's libraries.
 
 A set's module has `load(raw)`, which returns a `Collection` of keypoints or a `Matrix`, and, unless it is
-embedded in a dependency, a `SOURCE` with its addresses.
+embedded, a `SOURCE` with its addresses. A set for placement also has `labels(raw)`.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ class BuiltIn:
     title: str  # what papers call it
     keypoints: bool = True  # False: a matrix, for clustering
     embedded: bool = False
+    placement: bool = False  # its keypoints are there to be placed, and not matched
     outliers: int = 0  # added to every object in partial matching, where all objects have the same keypoints
 
 
@@ -24,6 +25,10 @@ DATASETS = {
     "animal-pose": BuiltIn("otgm.datasets.animal_pose", "Animal-Pose"),
     "spair71k": BuiltIn("otgm.datasets.spair", "SPair-71k"),
     "voc": BuiltIn("otgm.datasets.voc", "Pascal VOC"),
+    "leaves": BuiltIn("otgm.datasets.leaves", "Leaves", embedded=True, placement=True),
+    "fly-wings": BuiltIn("otgm.datasets.fly_wings", "Fly wings", placement=True),
+    "openfield": BuiltIn("otgm.datasets.openfield", "Open field", placement=True),
+    "mirror-mouse": BuiltIn("otgm.datasets.mirror_mouse", "Mirror mouse", placement=True),
     "digits": BuiltIn("otgm.datasets.digits", "Digits", keypoints=False, embedded=True),
     "mnist": BuiltIn("otgm.datasets.mnist", "MNIST", keypoints=False),
     "fashion-mnist": BuiltIn("otgm.datasets.fashion_mnist", "Fashion-MNIST", keypoints=False),

@@ -71,10 +71,11 @@ def _writable(folder: Path) -> bool:
 
 
 def _remedy(source: Source, data_dir: Path) -> str:
-    files = " and ".join(
-        f"{remote.name} (from {remote.bases[0]}{remote.name})" if remote.bases else remote.name
+    named = [
+        f"{remote.name} (from {remote.address(remote.bases[0])})" if remote.bases else remote.name
         for remote in source.files
-    )
+    ]
+    files = " and ".join(named) if len(named) <= 4 else f"its {len(named)} files, such as {named[0]},"
     if _has_archives(source):
         return f"Put {files} in {data_dir}, or the unpacked folder at {data_dir / source.folder}."
     return f"Put {files} in {data_dir / source.folder}."
@@ -125,21 +126,23 @@ def _download(source: Source, remote: Remote, work: Path, staging: Path) -> Path
         transfer(url, Path(path))
 
     pooch.get_logger().setLevel("WARNING")
+    (work / remote.name).parent.mkdir(parents=True, exist_ok=True)
     failures = []
     for base in remote.bases:
         try:
-            pooch.retrieve(base + remote.name, remote.checksum, remote.name, work, downloader=downloader)
+            pooch.retrieve(remote.address(base), remote.checksum, remote.name, work, downloader=downloader)
             _unpack(remote, work / remote.name, staging, source, check=remote.checksum is None)
             return work / remote.name
         except _DAMAGED as error:
             (work / remote.name).unlink(missing_ok=True)
-            failures.append(f"{base}{remote.name}: {str(error).partition('. ')[0]}")
+            failures.append(f"{remote.address(base)}: {str(error).partition('. ')[0]}")
     raise _Unavailable("; ".join(failures) or f"no address is given for {remote.name}")
 
 
 def _unpack(remote: Remote, path: Path, staging: Path, source: Source, check: bool) -> None:
     """Add a file's contents to `staging`: all of them, once they are safe and pass the check, or none."""
     if not remote.is_archive:
+        (staging / remote.name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, staging / remote.name)
         return
     trial = staging / ".trial"

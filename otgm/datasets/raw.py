@@ -14,3 +14,4 @@ class Raw:
     layout: str = "large"
     # To be called before reading a file outside a built-in set's folder, so that an edit to it is noticed.
     watch: Callable[[Path], None] = lambda _: None
+    origin: str = "top"  # where y starts in a user's wide table

@@ -45,7 +45,7 @@ def _student(freedom: int) -> float:
     return float(stats.t.ppf((1 + LEVEL) / 2, freedom))
 
 
-def _margin(left_out: np.ndarray) -> float:
+def jackknife_margin(left_out: np.ndarray) -> float:
     """From the n values that a statistic takes with each unit left out in turn."""
     n = len(left_out)
     return _student(n - 1) * float(np.sqrt((n - 1) * left_out.var()))
@@ -78,7 +78,7 @@ def scores_without_each_image(group: Group, ratio: Ratio) -> np.ndarray:
 
 
 def _image_margin(left_out: np.ndarray) -> float:
-    return np.inf if np.isnan(left_out).any() else _margin(left_out)
+    return np.inf if np.isnan(left_out).any() else jackknife_margin(left_out)
 
 
 def margin_of(result: Result, group: Group, metric: str | None = None) -> float:

@@ -39,6 +39,7 @@ _METHOD_NOTES = {
         "{} is our addition, not the paper's; learning from keypoint names is URL's idea.",
         _ADDITION,
     ),
+    "otgm-place": ("{} is our addition, not the paper's.", _ADDITION),
     "lightglue": ("{} is LightGlue's architecture, trained here on our encoder.", ""),
     "rrwm": ("{} is not trained.", ""),
     "bbgm": ("Our BBGM has its own QAP solver.", "{} has its own QAP solver."),
@@ -58,7 +59,7 @@ def lines_of(notes: Iterable[Note]) -> list[str]:
 
 def _method_caveat(cell: Cell) -> tuple[str, str]:
     if cell.own:
-        outside = cell.problem is None and "train" not in cell.folders
+        outside = cell.problem is None and "external" in cell.folders.get(cell.main, "").split("/")
         return "Method {} is the user's own" + (", predicted by other code." if outside else "."), ""
     if cell.method == "asar" and cell.backbone.endswith("frozen"):
         return _FROZEN_ASAR

@@ -5,18 +5,12 @@ from itertools import product
 from typing import Any
 
 from otgm.config.names import known
-from otgm.config.schema import Config, Scope, Section, Shares
+from otgm.config.schema import Config, Scope, Shares, Variant
 from otgm.experiments.beta import Beta
 from otgm.stored_runs.cells import Recipe
 from otgm.tasks.matching import MatchingExperiment
 from otgm.tasks.matching.planner import MatchingPlanner
 from otgm.tasks.matching.trials import Trial
-
-
-class Variant(Section):
-    method: str
-    label: str = ""
-    options: dict[str, Any] = {}
 
 
 class AblationSettings(Scope):

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from otgm.data.user_csv import parse_numbers, read_table
+from otgm.data.user_csv import numbers_or_nan, parse_numbers, read_table
 from otgm.errors import OtgmError
 from otgm.escaping import csv_rows, from_csv_text
 from otgm.evaluation.metrics import DIGITS
 from otgm.files import write_text
 from otgm.gate.findings import in_words
 from otgm.gate.rule import lost_seeds
-from otgm.gate.scores import CONDITIONS, Key, Scores, ScoresByKey, keys_of, numbers_or_nan, scores_of
+from otgm.gate.scores import CONDITIONS, Key, Scores, ScoresByKey, keys_of, scores_of
 from otgm.gate.tolerances import ASSUMED_SPREAD, after_drift
 from otgm.helpers import counted
 from otgm.stored_runs import migrate

@@ -12,7 +12,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from otgm.data.user_csv import parse_numbers, read_rows, read_table
+from otgm.data.user_csv import numbers_or_nan, parse_numbers, read_rows, read_table
 from otgm.errors import OtgmError
 from otgm.escaping import from_csv_text
 from otgm.experiments import experiments, tasks
@@ -21,7 +21,6 @@ from otgm.tasks import Task
 CONDITIONS = ("pairs_hash", "backbone", "budget", "noise_kind")
 _ROWS_TO_A_HEADER = 100  # at most, after a title and empty rows
 _NO_TASK = Task()
-_NOT_A_NUMBER = re.compile(r"|[+-]?(nan|inf(inity)?)|#?n/?a", re.IGNORECASE)
 _NOT_OF_A_COUNT = re.compile(r"[.,]0?0$|\D")  # what a spreadsheet adds to a whole number: 1,040.00
 
 
@@ -82,12 +81,6 @@ def spelled(number: float | None) -> str:
     return "" if number is None or np.isnan(number) else f"{number:zg}"
 
 
-def numbers_or_nan(lines: pd.DataFrame, column: str, path: Path) -> pd.Series:
-    """NaN where a field is empty or says so."""
-    given = {line: text for line, text in lines[column].items() if not _NOT_A_NUMBER.fullmatch(text)}
-    return pd.Series(parse_numbers(given.items(), path, column), list(given)).reindex(lines.index)
-
-
 def keys_of(lines: pd.DataFrame, path: Path) -> list[Key]:
     keys = lines.reindex(columns=list(Key._fields), fill_value="")
     for column in ("noise", "beta", "n"):
@@ -122,7 +115,8 @@ def read_results(path: Path) -> ScoresByKey:
         column = held.get(str(experiment), task.columns[-1])
         if column not in own:
             raise OtgmError(f"{path} has no column {column}, to which the experiment {experiment} is held.")
-        scores |= scores_of(own, column, path)
+        for gated in task.gated_lines(own, column, path):
+            scores |= scores_of(gated, column, path)
     return scores
 
 

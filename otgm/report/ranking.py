@@ -6,9 +6,12 @@ from otgm.evaluation.intervals import tied_with_best
 from otgm.report.table import WITHIN_NOISE, Entry, Row
 
 
-def mark_best(entries: Sequence[Entry], within_noise: Callable[[int, int], bool]) -> None:
-    """Embolden the highest, ties as printed included, and mark the next while `within_noise(best, i)`."""
-    values = {i: entry.value for i, entry in enumerate(entries) if entry.value is not None}
+def mark_best(
+    entries: Sequence[Entry], within_noise: Callable[[int, int], bool], lowest: bool = False
+) -> None:
+    """Embolden the best, ties as printed included, and mark the next while `within_noise(best, i)`."""
+    sign = -1 if lowest else 1
+    values = {i: sign * entry.value for i, entry in enumerate(entries) if entry.value is not None}
     if len(values) < 2:
         return
     best = max(values, key=values.__getitem__)

@@ -28,7 +28,8 @@ def _parts(folder: Path, training_objects: int) -> dict[str, str]:
 
 def run(work: Work[PrepareSpec]) -> PrepareFacts:
     spec, path, protocol = work.spec, work.raw_path(), PROTOCOLS[work.spec.protocol]
-    collection = import_module(str(work.context.loader)).load(Raw(path, protocol, spec.layout, work.watch))
+    raw = Raw(path, protocol, spec.layout, work.watch, spec.origin)
+    collection = import_module(str(work.context.loader)).load(raw)
     if not collection.objects and "fetch" in work.inputs:
         raise OtgmError(f"{path} holds no usable annotated images in the published layout of {spec.kind}.")
     if not spec.paired:

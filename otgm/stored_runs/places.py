@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from otgm.config.names import METHOD_SOURCES
+from otgm.config.names import BUILT_IN_SOURCES
 
 BUILT_IN = "built-in:"  # before a method's name, wherever otgm is installed
-_BUILT_IN_NAMES = {path: name for name, path in METHOD_SOURCES.items()}
+_BUILT_IN_NAMES = {path: name for name, path in BUILT_IN_SOURCES.items()}
 
 
 def is_built_in(source: Path) -> bool:
@@ -34,7 +34,7 @@ class Places:
 
     def found(self, stored: str) -> Path:
         if stored.startswith(BUILT_IN):
-            return METHOD_SOURCES.get(stored.removeprefix(BUILT_IN), Path(stored))
+            return BUILT_IN_SOURCES.get(stored.removeprefix(BUILT_IN), Path(stored))
         moves = [place for place in self.earlier if place != self.out]
         if Path(stored).is_absolute():
             here = Path(stored)

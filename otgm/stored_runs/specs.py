@@ -44,6 +44,7 @@ class PrepareSpec(Spec):
     kind: str  # a built-in set's name, or "table"
     protocol: str = "thinkmatch"
     layout: str = "large"
+    origin: str = "top"
     test_pairs: int | None = None
     validation_fold: int | None = None
     whole: bool = False  # pairs keep their unshared keypoints; the crops are those of the filtered set
@@ -136,6 +137,24 @@ class ClusterSpec(Spec):
     prototypes: tuple[int, ...] = ()  # if given, the method also draws a map of so many prototypes
 
 
+class LandmarksSpec(Spec):
+    stage = "landmarks"
+    describes_data = True
+    dataset: str
+    kind: str  # a built-in set's name, or "table"
+    origin: str = "top"
+    validation_fold: int | None = None
+
+
+class PlaceSpec(Spec):
+    stage = "place"
+    method: str
+    method_options: dict[str, Any]
+    seed: int
+    references: tuple[int, ...]
+    backbone: str
+
+
 class Facts(Frozen):
     """What a stage found out. It is kept in `run.json`, and is no part of the result's hash."""
 
@@ -187,3 +206,7 @@ class ScoreFacts(Facts):
 
 class ClusterFacts(Facts):
     clusters_used: dict[str, int]
+
+
+class PlaceFacts(Facts):
+    uses_backbone: bool

@@ -13,6 +13,8 @@ from otgm.stored_runs.cells import Cell, Recipe
 from otgm.tasks.planner import Planner
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from otgm.evaluation.mention import Spelling
     from otgm.report.page import Exhibit, PagePart
 
@@ -85,6 +87,10 @@ class Task:
     def gated_column(self, metric: str) -> str:
         """The column that the gate holds in an experiment that ranks by `metric`."""
         return "value"
+
+    def gated_lines(self, lines: "DataFrame", column: str, path: Path) -> Iterable["DataFrame"]:
+        """An experiment's lines of the result file `path`, as text, and any more to hold in `column`."""
+        return [lines]
 
     def results(self, out: Path, cells: Sequence[Cell]) -> list[Any]:
         """One result for each row of `cells`. It has its first cell as `.cell`."""

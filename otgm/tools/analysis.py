@@ -19,6 +19,8 @@ from otgm.stored_runs.cells import Cell
 from otgm.stored_runs.stale_cells import usable_cells
 from otgm.tasks.clustering import CLUSTERING
 from otgm.tasks.matching import MATCHING
+from otgm.tasks.placement import PLACEMENT
+from otgm.tasks.placement.results import frame_of as placement_frame
 from otgm.tasks.seed_scores import frame_of
 
 _KEY = ["experiment", "dataset", "method", "noise", "beta", "seed"]
@@ -65,6 +67,7 @@ class Results:
     _cells: list[Cell]
     _results: list[Result]
     clustering: pd.DataFrame  # a row for each clustering cell and metric
+    placement: pd.DataFrame  # the rows of placement.csv
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -113,8 +116,8 @@ def load_results(out: str | PathLike[str], experiments: str | Collection[str] | 
     of_task = grouped(cells, lambda cell: cell.task)
     try:
         clusterings = CLUSTERING.results(folder, of_task.get(CLUSTERING.name, []))
-        return Results(
-            cells, MATCHING.results(folder, of_task.get(MATCHING.name, [])), frame_of(CLUSTERING, clusterings)
-        )
+        matchings = MATCHING.results(folder, of_task.get(MATCHING.name, []))
+        placements = PLACEMENT.results(folder, of_task.get(PLACEMENT.name, []))
+        return Results(cells, matchings, frame_of(CLUSTERING, clusterings), placement_frame(placements))
     except FileNotFoundError as error:
         raise OtgmError(f"{error.filename} is missing. `otgm run` makes it again.") from None

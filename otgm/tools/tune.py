@@ -11,7 +11,7 @@ import yaml
 from tabulate import tabulate
 
 from otgm.config.layers import Layer, merged, setting_layer
-from otgm.config.loading import blaming, load_config, source_file
+from otgm.config.loading import blaming, load_config, places_keypoints, source_file
 from otgm.config.names import known
 from otgm.config.schema import Config, Training
 from otgm.errors import OtgmError
@@ -20,7 +20,7 @@ from otgm.evaluation.results import Result, results_of, summary_group
 from otgm.experiments.accuracy import Accuracy
 from otgm.helpers import counted, grouped
 from otgm.stored_runs.ledger import TUNING
-from otgm.tasks.matching.options import declared_options
+from otgm.tasks.options import declared_options
 from otgm.workflow.outcome import Outcome
 from otgm.workflow.plan import Plan
 from otgm.workflow.result_files import Printout
@@ -74,7 +74,8 @@ class Axis:
 
 class Grid:
     def __init__(self, config: Config, method: str, texts: Sequence[str]) -> None:
-        self.config, self.method = config, known("matching method", method, config.methods)
+        matchers = [name for name in config.methods if not places_keypoints(config, name)]
+        self.config, self.method = config, known("matching method", method, matchers)
         source = source_file(config, self.method)
         if not source.is_file() or source.suffix.lower() != ".py":
             raise OtgmError(f"{source} is no Python file, so there is nothing to tune.")

@@ -1,9 +1,10 @@
 # Every stage in a few minutes, on data that the dependencies ship. Training this short ranks no method.
 seeds: [0, 1]
 select:
-  datasets: [warps, digits]
-  experiments: [accuracy, partial, noise, beta, ablation, ari, gwdr]
+  datasets: [warps, leaves, digits]
+  experiments: [accuracy, partial, noise, beta, ablation, placement, ari, gwdr]
   methods: [otgm, otgm-fused, otgm-trust, bbgm, common, asar, infonce, hungarian,
+            otgm-place, mean-shape, nearest,
             srgwi, srgwb, kmeans, spectral, leiden,
             gwdr, gwdr-random, gwdr-pca, gwdr-kernel-pca, embed-then-cluster, cluster-then-embed]
 training: {steps: 50, width: 128, dropout: 0.2, learning_rate: 0.004}
@@ -19,5 +20,6 @@ experiments:
       - {method: otgm, label: "decoded with the plan, our addition", options: {decode_with_plan: true}}
       - {method: otgm-fused}
       - {method: otgm-fused, label: no structure, options: {structure: false}}
+  placement: {references: [1, 5], variants: []}
   ari: {seeds: [0, 1]}
   gwdr: {seeds: [0], prototypes: [10, 50]}

@@ -109,5 +109,10 @@ experiments:
       - {method: otgm-atlas, label: no structure, options: {structure: false}}
       - {method: otgm-atlas, label: neither plan nor structure, options: {plan: false, structure: false}}
       - {method: url}
+  placement:
+    datasets: [fly-wings, openfield, mirror-mouse]
+    references: [1, 5, 20]
+    variants:
+      - {method: otgm-place, label: no structure, options: {structure: false}}
   ari: {seeds: [0, 1, 2, 3, 4]}
   gwdr: {seeds: [0, 1, 2], prototypes: [10, 50, 100, 200]}

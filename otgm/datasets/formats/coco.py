@@ -14,13 +14,13 @@ from otgm.data.cropping import Box
 from otgm.data.user_csv import plain_name
 from otgm.datasets.formats.image_search import usual_places
 from otgm.datasets.formats.label_file import (
-    AROUND_POINTS,
     NO_POSITION,
     ONE_CLASS,
     UNLABELLED,
     LabelFile,
     image_path,
     require_within_limit,
+    with_boxes_if_shared,
 )
 from otgm.errors import OtgmError
 
@@ -35,6 +35,7 @@ def read(path: Path) -> LabelFile:
     seen = set()
     sizes: dict[str, tuple[int, int]] = {}
     videos: dict[str, str] = {}
+    listed: dict[str, None] = {}
     place = "images"
     try:
         images = _by_id(content["images"])
@@ -62,6 +63,7 @@ def read(path: Path) -> LabelFile:
             name = plain_name(category.get("name") or category["id"])
             names = list(map(plain_name, category.get("keypoints") or []))
             keypoints = _keypoints(annotation, names, dropped)
+            listed |= dict.fromkeys(names if keypoints else [])
             image = image_path(_entry(images, annotation, "image_id")["file_name"])
             # An object that is listed twice would be paired with itself.
             identity = image, name, *keypoints, *keypoints.values()
@@ -80,15 +82,10 @@ def read(path: Path) -> LabelFile:
         )
 
     root, folder = _image_folder(path, [item.image for item in objects if item.keypoints])
-    # Without a box, several objects of an image would all get the same crop.
-    several = len({item.image for item in objects if item.keypoints}) < sum(
-        bool(o.keypoints) for o in objects
-    )
-    default = AROUND_POINTS if several else None
-    objects = [replace(item, image=folder + item.image, box=item.box or default) for item in objects]
+    objects = [replace(item, image=folder + item.image) for item in with_boxes_if_shared(objects)]
     sizes = {folder + image: size for image, size in sizes.items()}
     videos = {folder + image: video for image, video in videos.items()}
-    return LabelFile(path, root, objects, dropped, stated_sizes=sizes, videos=videos)
+    return LabelFile(path, root, objects, dropped, stated_sizes=sizes, videos=videos, names=list(listed))
 
 
 def _parsed(path: Path) -> dict[str, Any]:

@@ -22,8 +22,10 @@ from otgm.datasets.formats.label_file import (
     require_within_limit,
 )
 from otgm.errors import OtgmError
+from otgm.escaping import from_csv_text
 
 SCENE = "single"  # the individual that holds the scene's landmarks
+OUR_SCORER = "otgm"
 ROUNDING = 0.01  # pixels by which two copies of a position may differ
 _HEADINGS = ("scorer", "individuals", "bodyparts", "coords")
 _FLAGS = ("visible", "visibility", "v")
@@ -65,7 +67,8 @@ def read(path: Path) -> LabelFile:
     parts = _parts(headings, path)
     individuals = list(dict.fromkeys(part.individual for part in parts))
     frames = _frames(rows, headings, _path_columns(headings["coords"]), len(individuals), path)
-    _refuse_predictions(frames, parts, path)
+    if OUR_SCORER not in headings.get("scorer", []):  # what `otgm place` wrote is there to be corrected
+        _refuse_predictions(frames, parts, path)
     positions = _positions(frames, parts, path)
     has_scene = SCENE in individuals and len(individuals) > 1
     if has_scene:
@@ -88,7 +91,8 @@ def read(path: Path) -> LabelFile:
         for points in keypoints.values():
             objects.append(Annotated(f"line {own[0][0]}", image, ONE_CLASS, "", points, box))
     videos = {image: posixpath.dirname(image) for image in frames if "labeled-data/" in image}
-    return _located(LabelFile(path, path.parent, objects, dropped, videos=videos), list(frames))
+    names = list(dict.fromkeys(part.name for part in parts if part.individual in individuals))
+    return _located(LabelFile(path, path.parent, objects, dropped, videos=videos, names=names), list(frames))
 
 
 def _heading(cells: list[str]) -> str:
@@ -117,7 +121,7 @@ def _parts(headings: dict[str, list[str]], path: Path) -> list[_Part]:
             continue
         individual = individuals[place] or individual  # a spreadsheet fills only the first of merged cells
         if names[place] and name_key(names[place]) != name_key(name):
-            name = plain_name(names[place])
+            name = plain_name(from_csv_text(names[place]))
         if columns.setdefault((individual, name), {}).setdefault(axis, place) != place:
             raise OtgmError(f"{path} has the body part {name!r} twice. Keep the columns of one scorer.")
     if not columns:

@@ -4,11 +4,13 @@ import os
 import posixpath
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
+from otgm.data.images import SUFFIXES
 from otgm.datasets.formats.label_file import LabelFile, image_path
 from otgm.errors import OtgmError
 
@@ -32,15 +34,15 @@ def usual_places(path: Path) -> list[tuple[Path, str]]:
     return [*places, (above, ""), (above.parent, ""), (above.parent, "images/")]
 
 
-def find_images(file: LabelFile) -> None:
+def find_images(file: LabelFile, further: Sequence[Path] = ()) -> None:
     """Give each object the path at which its image lies. One that is nowhere keeps its path.
 
     A relative path is taken at its word, unless no path of the file leads anywhere: a picture of the same
-    name in another folder is most likely another picture.
+    name in another folder is most likely another picture. The `further` folders are searched last.
     """
     written = list(dict.fromkeys(item.image for item in file.objects))
     missing = [image for image in written if not (file.root / image).is_file()]
-    search = _Search(file)
+    search = _Search(file, further)
     found: dict[str, str] = {}
     for image in missing:
         anywhere = len(missing) == len(written) or bool(_FOREIGN.match(image))
@@ -65,20 +67,22 @@ def find_images(file: LabelFile) -> None:
     file.objects = [replace(item, image=found.get(item.image, item.image)) for item in file.objects]
     file.stated_sizes = {found.get(image, image): size for image, size in file.stated_sizes.items()}
     file.videos = {found.get(image, image): video for image, video in file.videos.items()}
+    file.specimens = {found.get(image, image): keys for image, keys in file.specimens.items()}
 
 
 class _Search:
     """Each folder is listed once, since a file may name 100,000 images."""
 
-    def __init__(self, file: LabelFile) -> None:
-        self.file = file
+    def __init__(self, file: LabelFile, further: Sequence[Path]) -> None:
+        self.file, self.further = file, list(further)
         self.listing = cache(_listing)
         self.folders_like = cache(self._folders_like)
 
     def find(self, image: str, anywhere: bool) -> Path | None:
         for spelt in dict.fromkeys([image, _from_url(image)]):
             folder, name = posixpath.split(spelt)
-            for candidates in self.folders_like(folder) if anywhere else [[self.file.root / folder]]:
+            groups = [*self.folders_like(folder), self.further] if anywhere else [[self.file.root / folder]]
+            for candidates in groups:
                 paths = []
                 for candidate in candidates:
                     paths += self.listing(candidate).get(_spelling(name), [])
@@ -119,6 +123,8 @@ def _listing(folder: Path) -> dict[str, list[Path]]:
     if folder.is_dir():
         for path in sorted(folder.iterdir()):
             files.setdefault(_spelling(path.name), []).append(path)
+            if path.suffix.lower() in SUFFIXES:  # a specimen's id is often its file's name without the suffix
+                files.setdefault(_spelling(path.stem), []).append(path)
     return files
 
 

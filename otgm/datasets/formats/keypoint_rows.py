@@ -22,6 +22,7 @@ from otgm.datasets.formats.label_file import (
     require_within_limit,
 )
 from otgm.errors import OtgmError
+from otgm.escaping import from_csv_text
 
 REQUIRED = ("image", "keypoint", "x", "y")
 # The first of its headings that a table has is taken.
@@ -37,6 +38,7 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 def read(path: Path) -> LabelFile:
     table, notes = _columns(path)
     _clean_names(table, path)
+    names = list(table["keypoint"].unique())
     table["box"] = pd.Series(_boxes(table, path), table.index, object)
     blank = _blank(table, ["x", "y"])
     unseen = _mapped(table["visibility"], str.casefold).isin(UNSEEN) & ~blank
@@ -53,7 +55,8 @@ def read(path: Path) -> LabelFile:
     filmed = table[table["video"] != ""]
     videos = dict(zip(filmed["image"], _mapped(filmed["video"], name_key), strict=True))
     notes += _lone_names(table)
-    return LabelFile(path, path.parent, _objects(table, path), dropped, notes, videos=videos, place=place)
+    objects = _objects(table, path)
+    return LabelFile(path, path.parent, objects, dropped, notes, videos=videos, place=place, names=names)
 
 
 def _columns(path: Path) -> tuple[pd.DataFrame, list[str]]:
@@ -107,7 +110,7 @@ def _clean_names(table: pd.DataFrame, path: Path) -> None:
         spelling = {}
         # Training rows choose the spelling, so that the test rows have no say in the training data.
         for typed in [*table[column][splits == "train"].unique(), *table[column].unique()]:
-            spelling[typed] = first.setdefault(name_key(typed), plain_name(typed))
+            spelling[typed] = first.setdefault(name_key(typed), plain_name(from_csv_text(typed)))
         table[column] = _mapped(table[column], spelling.__getitem__)
 
 

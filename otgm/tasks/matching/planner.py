@@ -7,7 +7,7 @@ from functools import cache
 from itertools import product
 from typing import Any, Self
 
-from otgm.config.loading import has_keypoints, selected, source_file
+from otgm.config.loading import has_keypoints, places_keypoints, selected, source_file
 from otgm.config.schema import Backbone, Config, Scope
 from otgm.datasets.catalogue import DATASETS, loader_of
 from otgm.escaping import file_name
@@ -18,7 +18,6 @@ from otgm.stored_runs.cells import Cell, Recipe
 from otgm.stored_runs.ledger import Ledger
 from otgm.stored_runs.places import is_built_in
 from otgm.stored_runs.steps import Context, Step
-from otgm.tasks.matching.options import declared_options
 from otgm.tasks.matching.parentage import parent_of
 from otgm.tasks.matching.trials import (
     Trial,
@@ -28,6 +27,7 @@ from otgm.tasks.matching.trials import (
     is_external,
     settings_of,
 )
+from otgm.tasks.options import declared_options
 from otgm.tasks.planner import Planner
 
 
@@ -41,9 +41,15 @@ class MatchingPlanner(Planner):
     def __init__(self, config: Config, datasets: list[str], methods: list[str], ledger: Ledger) -> None:
         super().__init__(config, datasets, methods, ledger)
         self.keypoint_sets = [
-            name for name in datasets if name in config.datasets and has_keypoints(config, name)
+            name
+            for name in datasets
+            if name in config.datasets
+            and has_keypoints(config, name)
+            and (config.datasets[name].table or not DATASETS[name].placement)
         ]
-        self.matching_methods = [name for name in methods if name in config.methods]
+        self.matching_methods = [
+            name for name in methods if name in config.methods and not places_keypoints(config, name)
+        ]
         self.options_of, self.parent_of = cache(declared_options), cache(parent_of)
         self.fold = config.folds[0]
         self.paired = True  # False prepares a user's set without pairs, so it needs no training and test part
@@ -79,8 +85,8 @@ class MatchingPlanner(Planner):
             return self._data_steps[asked]
         dataset, folder = self.config.datasets[name], file_name(name)
         kind = "table" if dataset.table else name
-        options: dict[str, Any] = dataset.model_dump(include={"protocol", "layout", "test_pairs"})
-        options["paired"] = self.paired or not dataset.table
+        options: dict[str, Any] = dataset.model_dump(include={"protocol", "layout", "origin", "test_pairs"})
+        options["paired"] = self.paired or not (dataset.table or DATASETS[name].placement)
         if whole:
             outliers = self._outliers(name, whole)
             options |= {"whole": True, "outliers": outliers, "missing": whole.missing}

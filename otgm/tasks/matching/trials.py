@@ -10,7 +10,7 @@ from otgm.config.schema import Training as TrainingKeys
 from otgm.errors import OtgmError
 from otgm.stored_runs.specs import Training
 from otgm.tasks import Experiment
-from otgm.tasks.matching.options import Option, resolved_options
+from otgm.tasks.options import Option, resolved_options
 
 
 @dataclass(frozen=True)

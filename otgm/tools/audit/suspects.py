@@ -29,7 +29,9 @@ def _with_swaps(table: pd.DataFrame, store: ImageStore) -> pd.DataFrame:
     table = table.join(swaps(table, store))
     places = table.set_index(["object", "keypoint"])[["x", "y"]]
     others = places.reindex(pd.MultiIndex.from_frame(table[["object", "expected"]])).to_numpy()
-    table[["likely_x", "likely_y"]] = np.where(np.isnan(others), table[["likely_x", "likely_y"]], others)
+    table[["suggested_x", "suggested_y"]] = np.where(
+        np.isnan(others), table[["suggested_x", "suggested_y"]], others
+    )
     return table.assign(trust=np.minimum(table["trust"], table["kept"]))
 
 
@@ -55,5 +57,5 @@ def ranked_annotations(table: pd.DataFrame, store: ImageStore) -> pd.DataFrame:
     )
     verdict = judge(annotations, lambda maps: cast(FeatureMaps, maps))
     table["trust"] = _relative_trust(table, (verdict.trust * verdict.support).numpy())
-    table[["likely_x", "likely_y"]] = verdict.points.numpy()
+    table[["suggested_x", "suggested_y"]] = verdict.points.numpy()
     return _with_swaps(table, store).sort_values("trust", kind="stable")

@@ -3,23 +3,31 @@
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from tqdm import tqdm
 
 from otgm.api import Graphs
 from otgm.data.images import open_rgb
 from otgm.data.user_csv import parse_numbers, read_table
+from otgm.datasets.formats.label_file import image_path
 from otgm.errors import OtgmError
 from otgm.escaping import csv_table
 from otgm.files import replacing, write_text
+from otgm.helpers import counted
 from otgm.report.match_pictures import MOST_TILES, Panel, draw_pair, draw_tracks, shrunk
 from otgm.tools.match.model import Model, tracks
+from otgm.tools.match.saved import chosen_model
 from otgm.tools.match.trained_runs import find_run
 
 _Answer = tuple[pd.DataFrame, Image.Image, str]
+_PAIR_COLUMNS = ["source", "target", "source_keypoints", "target_keypoints"]
+_REMEMBERED_IMAGES = 256
 
 
 def _read_points(path: Path) -> np.ndarray:
@@ -27,12 +35,18 @@ def _read_points(path: Path) -> np.ndarray:
     return np.column_stack([parse_numbers(table[axis].items(), path, axis) for axis in "xy"])
 
 
-def _pair(model: Model, graphs: list[Graphs], points: list[np.ndarray], panels: list[Panel]) -> _Answer:
+def _partners(model: Model, graphs: Sequence[Graphs], points: Sequence[np.ndarray]) -> pd.DataFrame:
     matching, confidence = model.match(*graphs)
     partners = np.where(matching[:, None] >= 0, points[1][matching], np.nan)
     table = pd.DataFrame({"source": range(len(matching)), "target": matching})
     table[["source_x", "source_y", "target_x", "target_y"]] = np.hstack([points[0], partners])
     table["confidence"], table["name"] = confidence.astype(float).round(3), model.named(graphs[0])[0]
+    return table
+
+
+def _pair(model: Model, graphs: list[Graphs], points: list[np.ndarray], panels: list[Panel]) -> _Answer:
+    table = _partners(model, graphs, points)
+    matching = table["target"].to_numpy()
     return table, draw_pair(panels, matching), f"Matched {(matching >= 0).sum()} of {len(matching)} keypoints"
 
 
@@ -44,16 +58,65 @@ def _tracks(model: Model, graphs: list[Graphs], points: list[np.ndarray], panels
     return table, picture, f"Put {len(placed)} of {len(table)} keypoints into {placed.nunique()} tracks"
 
 
+def chosen_run(arguments: Namespace) -> Path | None:
+    """A method may be named by its file, as `otgm run` takes it."""
+    method = arguments.method
+    if method and method.endswith(".py"):
+        method = Path(method).stem
+    return arguments.run and find_run(arguments.run, method, arguments.dataset, arguments.experiment)
+
+
 def _model(arguments: Namespace) -> Model:
-    method, code = arguments.method, arguments.code
-    if method.endswith(".py"):  # as `otgm run` takes it
-        method, code = Path(method).stem, code or Path(method)
-    run = arguments.run and find_run(arguments.run, method, arguments.dataset, arguments.experiment)
-    return Model.load(run, arguments.backbone, arguments.weights, code)
+    code = arguments.code or (arguments.method if str(arguments.method).endswith(".py") else None)
+    return chosen_model(chosen_run(arguments), arguments.model, arguments.backbone, arguments.weights, code)
+
+
+def _print_notes(model: Model, doubts: list[warnings.WarningMessage]) -> None:
+    for note in dict.fromkeys([*model.notes, *(str(doubt.message) for doubt in doubts)]):
+        print(f"otgm: note: {note}", file=sys.stderr)
+
+
+def match_listed_pairs(arguments: Namespace) -> int:
+    """A pair that can't be read is named and skipped, and the status is then 1."""
+    listing, file = arguments.pairs, arguments.file
+    if arguments.images or arguments.keypoints or arguments.tracks:
+        raise OtgmError("--pairs lists the images and their keypoints, so give no others, and no --tracks.")
+    pairs = read_table(listing, _PAIR_COLUMNS)
+    paths = pairs.map(lambda written: listing.parent / image_path(written))
+    if file.resolve() in {path.resolve() for path in [listing, *paths.to_numpy().ravel()]}:
+        raise OtgmError(f"Writing {file} would overwrite an input. Choose another --out FILE.csv.")
+    model, tables = _model(arguments), []
+
+    @lru_cache(_REMEMBERED_IMAGES)
+    def seen(image: Path, keypoints: Path) -> tuple[Graphs, np.ndarray]:
+        points = _read_points(keypoints)
+        return model.see(image, points, str(image)), points
+
+    with warnings.catch_warnings(record=True) as doubts:
+        for line, source, target, source_points, target_points in tqdm(
+            list(paths.itertuples()), "Matching", unit="pair", leave=False, disable=None
+        ):
+            try:
+                graphs, points = zip(seen(source, source_points), seen(target, target_points), strict=True)
+            except OtgmError as error:
+                tqdm.write(f"otgm: skipped line {line} of {listing}: {error}", sys.stderr)
+                continue
+            named = {f"{side}_image": pairs.at[line, side] for side in ("source", "target")}
+            table = _partners(model, graphs, points)
+            tables.append(table.assign(**named)[[*named, *table]])
+    _print_notes(model, doubts)
+    if not tables:
+        raise OtgmError(f"No pair of {listing} could be read.")
+    write_text(file, csv_table(pd.concat(tables)))
+    used = f"Weights: {model.origin}\n" if model.origin else ""
+    print(f"{used}Matched {len(tables):,} of {counted(len(pairs), 'pair')}: {file}")
+    return int(len(tables) < len(pairs))
 
 
 def match_files(arguments: Namespace) -> str:
     images, keypoints, file = arguments.images, arguments.keypoints, arguments.file
+    if not images:
+        raise OtgmError("Give images and their --keypoints, or --pairs.")
     picture = file.with_suffix(".png")
     if len(images) != len(keypoints):
         raise OtgmError(
@@ -75,8 +138,7 @@ def match_files(arguments: Namespace) -> str:
             graphs.append(model.see(image, own, str(side)))
             if len(panels) < MOST_TILES:
                 panels.append(shrunk(image, own))
-    for note in (*model.notes, *(doubt.message for doubt in doubts)):
-        print(f"otgm: note: {note}", file=sys.stderr)
+    _print_notes(model, doubts)
     table, drawing, summary = (_pair if as_pair else _tracks)(model, graphs, points, panels)
     if not as_pair:
         table["image"] = [str(images[number]) for number in table["image"]]

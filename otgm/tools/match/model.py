@@ -56,12 +56,24 @@ def _framed(
     return crop_to_frame(image, framing.box(points, image.size) if framing else None, points)
 
 
-def _assembled(
-    spec: ModelSpec, source: Path, weights: str | Path | None, encoder: Callable[..., Encoder] = Encoder
+def assembled(
+    spec: ModelSpec,
+    source: Path,
+    weights: str | Path | None,
+    encoder: Callable[..., Encoder] = Encoder,
+    state: dict[str, torch.Tensor] | None = None,
+    origin: str | Path = "",
 ) -> tuple[Matcher, Backbone]:
+    """`weights` are the backbone's, and `state` the matcher's own, which come from `origin`."""
     network = load_backbone(spec.backbone, weights, spec.resolution, spec.precision).eval()
     channels = network.channels, network.pooled_channels
-    return assemble_matcher(spec, source, channels, network if spec.finetune else None, encoder), network
+    matcher = assemble_matcher(spec, source, channels, network if spec.finetune else None, encoder)
+    if state is not None:
+        try:
+            matcher.load_state_dict(state)
+        except RuntimeError:
+            raise OtgmError(f"The weights in {origin} do not fit today's {source.name}.") from None
+    return matcher, network
 
 
 def _preference(scores: torch.Tensor) -> np.ndarray:
@@ -91,16 +103,12 @@ class Model:
             spec = ModelSpec(
                 method="", method_options={}, seed=0, backbone=name, finetune=False, training=untrained
             )
-            return cls(*_assembled(spec, METHOD_SOURCES["hungarian"], weights))
+            return cls(*assembled(spec, METHOD_SOURCES["hungarian"], weights))
         trained = TrainedRun.open(Path(run))
         spec, state = trained.spec, load_file(trained.folder / WEIGHTS)
         encoder = migrate.encoder_for(trained.record.format, state)
         with trained.method_file(Path(code) if code else None) as (source, notes):
-            matcher, network = _assembled(spec, source, weights or trained.weights(), encoder)
-        try:
-            matcher.load_state_dict(state)
-        except RuntimeError:
-            raise OtgmError(f"The weights in {run} do not fit today's {source.name}.") from None
+            matcher, network = assembled(spec, source, weights or trained.weights(), encoder, state, run)
         rejection = stored_rejection(trained.rejection)
         prepared = trained.prepared
         if prepared is None:

@@ -51,10 +51,11 @@ def _longest_training(results: Path, cell: Cell) -> Path:
 
 
 def find_run(
-    results: str | Path, method: str = "otgm", dataset: str | None = None, experiment: str | None = None
+    results: str | Path, method: str | None = None, dataset: str | None = None, experiment: str | None = None
 ) -> Path:
     """The training folder of the method's first seed and setting, in a results folder.
 
+    Without `method`, it is the folder's only one, or else `otgm`.
     Without `experiment`, that is `accuracy` if the method has it, and otherwise the first that it has.
     A training on all the training data wins over one for a validation fold, and over a shorter trial.
     """
@@ -66,7 +67,11 @@ def find_run(
         for cell in usable_cells(results)
         if "train" in cell.folders and not (cell.problem or cell.trained_on)
     ]
-    method = known(f"trained method in {results}:", method, dict.fromkeys(cell.label for cell in cells))
+    trained = dict.fromkeys(cell.label for cell in cells)
+    if method is None and len(trained) > 1 and "otgm" not in trained:
+        raise OtgmError(f"{results} holds {', '.join(trained)}. Choose one with --method.")
+    default = next(iter(trained)) if len(trained) == 1 else "otgm"
+    method = known(f"trained method in {results}:", method or default, trained)
     cells = [cell for cell in cells if cell.label == method]
     tested = [cell for cell in cells if cell.fold is None]
     if tested and dataset not in [cell.dataset for cell in cells if cell.fold is not None]:
@@ -115,6 +120,13 @@ class TrainedRun:
         return f"{self.folder} ({', '.join(parts)})"
 
     @property
+    def source(self) -> Path:
+        """The method's file."""
+        source = (self.recipe.main_step if self.recipe else self.record).context.source
+        assert source
+        return source
+
+    @property
     def was_trained_here(self) -> bool:
         """Copying or unpacking a file gives it a new status time, which its sender can't choose."""
         written = (self.folder / RECORD).stat().st_ctime_ns
@@ -126,8 +138,7 @@ class TrainedRun:
         record, notes = self.record, []
         if self.recipe and self.recipe.cell.stale:
             notes = [f"{self.folder} is stale, as {self.recipe.cell.problem}."]
-        source = (self.recipe.main_step if self.recipe else record).context.source
-        assert source
+        source = self.source
         if named is None and is_built_in(source):
             yield source, notes
             return
