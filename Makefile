@@ -41,4 +41,5 @@ bench: install
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.step_profile
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.place_time
 	$(BIN)/python -m benchmarks.gate_power

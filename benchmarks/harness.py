@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 SIZES = [(8, 10), (8, 20), (512, 10), (512, 20)]  # batch × nodes
 FEWEST_PROBLEMS = 128  # small batches are repeated, or their quality would be mostly chance
 GOOD_QUALITY = 0.97

@@ -54,7 +54,8 @@ def contact_sheet(
         both = np.array([[row["x"], row["y"]], [row["suggested_x"], row["suggested_y"]]])
         points = np.vstack([ranked.loc[ranked["object"] == row["object"], ["x", "y"]], both])
         extent = max(np.ptp(points, axis=0).max(), 24)
-        whole, close = map(figure.add_subplot, grid[place].subgridspec(1, 2, wspace=0.02))
+        halves = grid[place].subgridspec(1, 2, wspace=0.02)
+        whole, close = figure.add_subplot(halves[0]), figure.add_subplot(halves[1])
         _show(whole, image, (points.min(0) + points.max(0)) / 2, 0.65 * extent, row, 6)
         _show(close, image, both.mean(0), max(0.8 * np.ptp(both, axis=0).max(), extent / 16, 12), row, 10)
         title = f"{place + 1}. {row['name'][-44:]}\nkeypoint {row['keypoint'][:16]}, trust {row['trust']:.2g}"

@@ -62,6 +62,28 @@ def test_the_match_command_writes_a_matching_and_a_picture(results, pair, tmp_pa
     assert pd.read_csv("a.csv").shape == source.shape
 
 
+def test_a_saved_matcher_needs_no_results_folder_and_takes_many_pairs(results, pair, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, source, second, target, truth = pair
+    shutil.copytree(results, "results")
+    assert main(["save", "--run", "results", "--method", "otgm", "--out", "kites.safetensors"]) == 0
+    shutil.rmtree("results")
+    assert match_images(*pair[:4], model="kites.safetensors").tolist() == truth
+
+    source.to_csv("a.csv", index=False)
+    target.to_csv("b.csv", index=False)
+    listed = [(first, second, "a.csv", "b.csv"), (first, "gone.png", "a.csv", "b.csv")]
+    listed.append((first, first, "a.csv", "a.csv"))
+    columns = ["source", "target", "source_keypoints", "target_keypoints"]
+    pd.DataFrame(listed, columns=columns).to_csv("pairs.csv", index=False)
+    assert main(["match", "--pairs", "pairs.csv", "--model", "kites.safetensors"]) == 1
+    many = pd.read_csv("matching.csv")
+    assert many["target"].tolist() == [*truth, *range(len(source))]
+    words = ["match", str(first), str(second), "--keypoints", "a.csv", "b.csv", "--run", str(results)]
+    assert main(words) == 0
+    assert many["confidence"][: len(truth)].equals(pd.read_csv("matching.csv")["confidence"])
+
+
 def test_the_audit_finds_a_planted_swap_and_a_resized_copy(tmp_path):
     table = make_table(tmp_path)
     rows = pd.read_csv(table)

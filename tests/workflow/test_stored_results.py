@@ -17,7 +17,7 @@ from otgm.match import find_run, match_images
 from otgm.stages import features
 from otgm.stored_runs.stale_cells import stored_recipes
 from otgm.tools.match import trained_runs
-from otgm.tools.one_dataset import prepared_folders
+from otgm.tools.one_dataset import OneDataset
 from otgm.workflow import result_files
 from otgm.workflow.announcement import announcement
 
@@ -258,12 +258,11 @@ def test_two_annotation_files_are_prepared_apart(original, table):
     def config(path):
         return load_config([{"datasets": {"table": {"table": str(path)}}, "select": {"datasets": ["table"]}}])
 
-    with (
-        prepared_folders(config(original / "keypoints.csv"), for_audit=False) as first,
-        prepared_folders(config(table), for_audit=False) as second,
-    ):
-        assert "1+1" in (first["prepare"] / "objects.csv").read_text()
-        assert "kite" in (second["prepare"] / "objects.csv").read_text()
+    first, second = (OneDataset(config(path), paired=True) for path in (original / "keypoints.csv", table))
+    with first.locked(), second.locked():
+        folders = first.prepared(), second.prepared()
+        assert "1+1" in (folders[0] / "objects.csv").read_text()
+        assert "kite" in (folders[1] / "objects.csv").read_text()
 
 
 def test_a_removed_option_is_refused_with_the_upgrade_step(project):

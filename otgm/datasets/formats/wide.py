@@ -40,6 +40,8 @@ def _columns(header: list[str]) -> _Columns:
         if found and found["name"].casefold() not in _OF_A_BOX:
             name = spelling.setdefault(name_key(found["name"]), plain_name(found["name"]))
             columns.setdefault(name, {})[found["axis"].lower()] = heading
+    if all(name.isdecimal() for name in columns):  # TPS knows a landmark by its place alone
+        return {name: columns[name] for name in sorted(columns, key=int)}
     return columns
 
 
@@ -78,6 +80,7 @@ def read(path: Path) -> LabelFile:
     image_heading = _image_heading(header, columns, place)
     headings = [axes[axis] for axes in columns.values() for axis in "xy"]
     table = read_table(path, [image_heading, *headings])
+    table = table[~table.isin(["", "-"]).all(axis=1)]  # a rule under the header
     require_within_limit(len(table), path)
 
     cells = table[headings].to_numpy()

@@ -61,11 +61,10 @@ def placements(table: pd.DataFrame, picture: Picture, setup: Setup) -> tuple[np.
     objects = table.drop_duplicates("object").sort_values("object")
     windows = _windows(objects)
     corners = as_complex(np.nan_to_num(windows[:, :2]))[:, None]
-    labels = table.assign(label=table["x"] + 1j * table["y"]).pivot(
-        index="object", columns="keypoint", values="label"
-    )
+    by_object = table.pivot(index="object", columns="keypoint", values=["x", "y"])
+    labels = by_object["x"].to_numpy(float) + 1j * by_object["y"].to_numpy(float)
     images = LazyImages(list(zip(objects["image"], windows, strict=True)), partial(_cut, picture))
-    fitted = _fitted(images, labels.to_numpy() - corners, setup) if len(images) >= LEAST_OBJECTS else None
+    fitted = _fitted(images, labels - corners, setup) if len(images) >= LEAST_OBJECTS else None
     if fitted is None:
         return None
     method, used = fitted
@@ -75,7 +74,7 @@ def placements(table: pd.DataFrame, picture: Picture, setup: Setup) -> tuple[np.
         for number in tqdm(range(len(images)), "Placing", unit="image", leave=False, disable=None)
     ]
     points, confidence = map(np.array, zip(*answers, strict=True))
-    return labels.to_numpy(), as_complex(points) + corners, confidence
+    return labels, as_complex(points) + corners, confidence
 
 
 def judged(labels: np.ndarray, placed: np.ndarray, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -97,13 +97,15 @@ def match_listed_pairs(arguments: Namespace) -> int:
             list(paths.itertuples()), "Matching", unit="pair", leave=False, disable=None
         ):
             try:
-                graphs, points = zip(seen(source, source_points), seen(target, target_points), strict=True)
+                first, first_points = seen(source, source_points)
+                second, second_points = seen(target, target_points)
             except OtgmError as error:
                 tqdm.write(f"otgm: skipped line {line} of {listing}: {error}", sys.stderr)
                 continue
-            named = {f"{side}_image": pairs.at[line, side] for side in ("source", "target")}
-            table = _partners(model, graphs, points)
-            tables.append(table.assign(**named)[[*named, *table]])
+            table = _partners(model, [first, second], [first_points, second_points])
+            table.insert(0, "source_image", pairs.at[line, "source"])
+            table.insert(1, "target_image", pairs.at[line, "target"])
+            tables.append(table)
     _print_notes(model, doubts)
     if not tables:
         raise OtgmError(f"No pair of {listing} could be read.")

@@ -66,7 +66,8 @@ class References:
         spelling: dict[str, str] = {}
         keypoints: dict[Path, dict[str, tuple[float, float]]] = {}
         pictures: dict[Path, Callable[[], Image.Image]] = {}
-        notes, specimens = [], {}
+        specimens: dict[Path, dict[str, str]] = {}
+        notes = []
         for labels in files:
             _require_one_object_an_image(labels)
             if spelling and spelling.keys().isdisjoint(map(name_key, labels.names)):
