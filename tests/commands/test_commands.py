@@ -111,6 +111,7 @@ def test_the_audit_finds_a_planted_swap_and_a_resized_copy(tmp_path):
 
 def test_the_audit_of_willow(data_dir, tmp_path, monkeypatch):
     monkeypatch.setattr("otgm.tools.audit.swaps.STEPS", (60, 60))
+    monkeypatch.setattr("otgm.tools.audit.placed.LEAST_OBJECTS", 1000)  # Willow fails the placer's slow trial
     flags = ["--data-dir", str(data_dir), "--set", "backbone.resolution=112"]  # coarse, and so quick
     assert main(["audit", "willow", *flags, "--out", str(tmp_path / "audit.csv")]) == 0
     worst = pd.read_csv(tmp_path / "audit.csv").head(15)

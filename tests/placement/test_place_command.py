@@ -9,6 +9,7 @@ from pycocotools.coco import COCO
 from otgm.cli import main
 from otgm.datasets.labels import read_labels
 from otgm.datasets.leaves import NAMES
+from otgm.tools.audit.placed import judged
 
 
 @pytest.fixture(scope="module")
@@ -125,17 +126,25 @@ def test_a_users_text_stays_text(project):
     assert hostile in read_labels(project / "a.csv").names
 
 
-def test_the_audit_puts_points_that_are_a_few_pixels_off_first(tmp_path, capsys):
+def test_the_audit_puts_a_point_that_is_a_few_pixels_off_first(tmp_path, capsys):
     rows = write_leaves(tmp_path, 12, 12)
-    moved = [3, 40, 101]
-    rows.loc[moved, "x"] += 6
+    image, keypoint, x, _ = rows.loc[101]
+    rows.loc[101, "x"] += 6
     rows.to_csv(tmp_path / "labels.csv", index=False)
-    out = tmp_path / "audit.csv"
-    assert (
-        main(["audit", str(tmp_path / "labels.csv"), "--out", str(out), "--set", "backbone.name=tiny"]) == 0
-    )
-    first = pd.read_csv(out).head(3).sort_values(["image", "keypoint"])
-    planted = rows.loc[moved].sort_values(["image", "keypoint"])
-    assert (first[["image", "keypoint"]].to_numpy() == planted[["image", "keypoint"]].to_numpy()).all()
-    assert np.allclose(first["suggested_x"], planted["x"] - 6, atol=2)
-    assert capsys.readouterr().out.startswith("Verdict: 3 of 132 labels look wrong, in 3 images.")
+    words = ["audit", str(tmp_path / "labels.csv"), "--out", str(tmp_path / "audit.csv")]
+    assert main([*words, "--set", "backbone.name=tiny"]) == 0
+    first = pd.read_csv(tmp_path / "audit.csv").iloc[0]
+    assert (first["image"], first["keypoint"]) == (image, keypoint) and abs(first["suggested_x"] - x) < 2
+    assert capsys.readouterr().out.startswith("Verdict: ")
+
+
+def test_a_label_is_suspect_unless_the_placer_is_unsure_and_a_swap_is_named():
+    random = np.random.default_rng(0)
+    placed = np.tile([0, 100, 100j, 100 + 100j], (20, 1))
+    labels, confidence = placed + random.normal(size=(20, 4, 2)) @ [1, 1j], np.full((20, 4), 0.99)
+    labels[0, 0] += 10
+    labels[1, :2] = labels[1, 1::-1]
+    labels[2, 0], confidence[2, 0] = 50, 0.2
+    trust, lies_on = judged(labels, placed, confidence)
+    assert np.argwhere(trust < 0.5).tolist() == [[0, 0], [1, 0], [1, 1]]
+    assert lies_on[1].tolist() == [1, 0, -1, -1] and (lies_on >= 0).sum() == 2

@@ -42,13 +42,14 @@ def test_positions_are_in_each_images_own_pixels():
     assert np.median(errors(placer, *leaves([10, 11], scale=3))) < 6
 
 
-def test_references_that_turn_teach_any_turn():
+def test_references_that_turn_teach_other_turns(placer):
     def turned(numbers, turns):
         pairs = [leaves([number], turn=turn) for number, turn in zip(numbers, turns, strict=True)]
         return [images[0] for images, _ in pairs], np.concatenate([points for _, points in pairs])
 
-    placer = fitted(*turned(range(5), [0, 1.3, 2.6, 3.9, 5.2]))
-    assert np.median(errors(placer, *turned(range(10, 14), [0.6, 2, 3.2, 4.6]))) < 3
+    turning = fitted(*turned(range(5), [0, 1.3, 2.6, 3.9, 5.2]))
+    tested = turned(range(10, 14), [0.6, 2, 3.2, 4.6])
+    assert np.median(errors(turning, *tested)) < np.median(errors(placer, *tested)) / 4
 
 
 def test_an_image_without_the_object_gets_low_confidence(placer):

@@ -18,7 +18,7 @@ from otgm.placement.views import as_complex, as_pairs
 
 LEAST_OBJECTS = 8
 # References, and the share of their keypoints that must be within the PCK radius. The first is a trial.
-TRIALS = ((LEAST_OBJECTS, 0.45), (30, 0.7))
+TRIALS = ((LEAST_OBJECTS, 0.65), (30, 0.7))
 BOX_MARGIN = 0.15
 SUSPECT = 5.0  # usual errors, at which a label is as likely wrong as right
 SWAP = 3.0  # usual errors, within which a label lies on another keypoint
