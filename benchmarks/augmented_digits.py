@@ -7,9 +7,9 @@ from sklearn.datasets import load_digits
 SIDE = 28
 
 
-def augmented_digits(count: int) -> tuple[np.ndarray, np.ndarray]:
+def augmented_digits(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Pixels (count, 784) in [0, 1], and each image's digit."""
-    rng, digits = np.random.default_rng(0), load_digits()
+    rng, digits = np.random.default_rng(seed), load_digits()
     originals = rng.integers(len(digits.images), size=count)
     images = np.empty((count, SIDE, SIDE))
     for image, original in zip(images, originals, strict=True):

@@ -12,7 +12,7 @@ from otgm.data.user_csv import name_key
 from otgm.datasets.matrix_csv import MatrixCsv
 from otgm.errors import OtgmError
 
-MAX_POINTS = 200_000
+MAX_POINTS = 2_000_000
 MAX_VALUES = 100_000_000
 MAX_CSV_BYTES = 200_000_000
 MANY_POINTS = 10  # too many for each to be a class of its own

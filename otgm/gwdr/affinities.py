@@ -10,7 +10,7 @@ from sklearn.preprocessing import KernelCenterer, StandardScaler
 
 from otgm.gwdr.argument_checks import require_dense_size
 from otgm.gwdr.graphs import DistinctRows, entropic_graph, find_pieces, join_pieces, neighbour_graph
-from otgm.gwdr.heat_kernel import heat_features, leading_eigenpairs
+from otgm.gwdr.heat_kernel import heat_features, leading_eigenpairs, scaled
 from otgm.gwdr.operators import Factor, Repeated, as_operator
 from otgm.gwdr.projection import COMPONENTS, Projection, large_offsets, without_offsets
 
@@ -88,10 +88,11 @@ class EntropicAffinities:
         perplexity = max(perplexity * (len(rows.points) / len(points)), min(perplexity, NEIGHBOURS))
         graph = self.graph = rows.with_links_among_copies(entropic_graph(rows.points, perplexity))
         if len(rows.points) == len(points):
-            self.matrix = graph * len(points)
+            graph.data *= len(points)  # the spectral start is the same at any scale
+            self.matrix = graph
         else:  # an edge is shared out among copies, so that each point's affinities keep their sum
             scale = np.sqrt(len(points) * graph.sum(axis=1) / (graph @ rows.counts))
-            self.matrix = Repeated(sparse.csr_array(graph * scale * scale[:, None]), rows.index)
+            self.matrix = Repeated(scaled(graph, scale), rows.index)
 
     def for_clusters(self, clusters: int) -> Affinity:
         return Affinity(self.matrix, _spectral_coordinates(self.graph, self.rows, clusters), loss="kl")

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state, check_scalar
 from otgm.errors import OtgmError
 
 MAX_DENSE_POINTS = 20_000  # 3.2 GB
+MAX_GRAPH_POINTS = 2_000_000
 MAX_PLAN_ENTRIES = 50_000_000  # the solver holds about eight arrays of the plan's size: 3.2 GB
 MAX_SCALE = 1e100  # the cost holds the squares of affinities and of weights, and must fit float64
 
@@ -61,6 +62,14 @@ def require_dense_size(points: int, purpose: str) -> None:
             f"{purpose} needs a dense {points:,}×{points:,} affinity ({8e-9 * points**2:,.1f} GB), "
             f"and the limit is {MAX_DENSE_POINTS:,} points. Use fewer points, or a sparse or factored "
             "affinity with the native solver."
+        )
+
+
+def require_graph_size(points: int) -> None:
+    if points > MAX_GRAPH_POINTS:
+        raise OtgmError(
+            f"A neighbour graph of {points:,} points is past the limit of {MAX_GRAPH_POINTS:,}. "
+            "Fit on a sample, and `predict` the rest."
         )
 
 

@@ -5,6 +5,7 @@ from scipy.linalg import eigh
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
+from sklearn.utils.extmath import row_norms
 
 from otgm.gwdr.coupling import Coupling
 from otgm.gwdr.losses import KL
@@ -70,15 +71,19 @@ def _fit_prototypes(coupling: Coupling, positions: np.ndarray, steps: int) -> tu
 def _feature_cost(coupling: Coupling, features: np.ndarray) -> np.ndarray:
     """Squared distances (N, n) from the points to the prototypes' means."""
     means = coupling.plan.T @ features / np.maximum(coupling.masses, 1e-300)[:, None]
-    return np.square(features).sum(axis=1)[:, None] - 2 * features @ means.T + np.square(means).sum(axis=1)
+    return (
+        row_norms(features, squared=True)[:, None] - features @ (2 * means.T) + np.square(means).sum(axis=1)
+    )
 
 
 def _in_cost_units(coupling: Coupling, features: np.ndarray, fusion: float) -> np.ndarray:
     """Scale the features so that `fusion` means the same whatever the units of X and of C."""
     centred = features - features.mean(axis=0)
-    variance = coupling.weights @ np.square(centred).sum(axis=1)
+    variance = coupling.weights @ row_norms(centred, squared=True)
     unit = coupling.pooled.sum() if coupling.loss is KL else coupling.constant
-    return centred * np.sqrt(fusion / (1 - fusion) * unit / variance) if variance > 0 else centred
+    if variance > 0:
+        centred *= np.sqrt(fusion / (1 - fusion) * unit / variance)
+    return centred
 
 
 def solve_gwdr(

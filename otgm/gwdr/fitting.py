@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -22,10 +21,12 @@ from otgm.gwdr.argument_checks import (
     as_real,
     require_choice,
     require_dense_size,
+    require_graph_size,
     require_plan_size,
 )
 from otgm.gwdr.coupling import hard_plan
 from otgm.gwdr.losses import LOSSES, Loss
+from otgm.gwdr.neighbours import nearest
 from otgm.gwdr.operators import as_operator, undirected
 from otgm.gwdr.precomputed import precomputed_affinity
 from otgm.gwdr.projection import METRICS, Projection, dense_if_small, order_by_value
@@ -103,6 +104,8 @@ class PlanEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         X = self._table(X, ensure_min_samples=2)
         points = X.shape[0]
         require_plan_size(points, int(self.n_clusters))
+        if self.affinity in ("heat", "entropic"):
+            require_graph_size(points)
         if self.solver == "pot" or self.masses is not None:
             require_dense_size(points, "POT's solver")
         if isinstance(self.affinity, Affinity):
@@ -204,10 +207,10 @@ class NeighbourVote:
     def __init__(self, projection: Projection, table: Any, labels: np.ndarray, clusters: int) -> None:
         self.projection, self.labels, self.clusters = projection, labels, clusters
         # Not `projection.points`, which a randomised PCA gives only nearly as it gives later rows.
-        self.search = NearestNeighbors(n_neighbors=min(VOTERS, len(labels))).fit(projection(table))
+        self.points = projection(table)
 
     def __call__(self, table: Any) -> np.ndarray:
-        distances, voters = self.search.kneighbors(self.projection(table))
+        distances, voters = nearest(self.points, self.projection(table), min(VOTERS, len(self.labels)))
         weights = (
             np.divide(distances[:, :1], distances, out=np.ones_like(distances), where=distances > 0) ** 2
         )

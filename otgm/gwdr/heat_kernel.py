@@ -6,7 +6,10 @@ from scipy.linalg import eigh
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigsh
 
+from otgm.gwdr.large_spectrum import refined_eigenpairs
+
 SMALL_GRAPH = 400  # up to here a dense eigensolver is the faster one
+LARGE_GRAPH = 50_000  # beyond this, Lanczos takes minutes
 
 
 def doubly_stochastic(graph: sparse.csr_array, counts: np.ndarray | int = 1) -> sparse.csr_array:
@@ -21,8 +24,22 @@ def doubly_stochastic(graph: sparse.csr_array, counts: np.ndarray | int = 1) -> 
         if np.abs(sums - 1).max() < 1e-6:
             break
         scale /= np.sqrt(sums)
-    scale *= np.sqrt(counts)
-    return sparse.csr_array(graph * scale * scale[:, None])
+    return scaled(graph, scale * np.sqrt(counts))
+
+
+def scaled(graph: sparse.csr_array, scale: np.ndarray) -> sparse.csr_array:
+    """diag(scale) A diag(scale). It shares the graph's indices, where SciPy's products make two copies."""
+    entries = scale[graph.indices]
+    entries *= graph.data
+    entries *= np.repeat(scale, np.diff(graph.indptr))
+    return sparse.csr_array((entries, graph.indices, graph.indptr), graph.shape)
+
+
+def components(graph: sparse.csr_array) -> tuple[int, np.ndarray]:
+    """Of a symmetric graph: their number, and each node's, numbered in the order of their first nodes."""
+    count, labels = connected_components(graph, connection="strong")  # this search needs no transposed copy
+    firsts = np.unique(labels, return_index=True)[1]
+    return count, firsts.argsort().argsort()[labels]
 
 
 def leading_eigenpairs(matrix: np.ndarray | sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -40,11 +57,12 @@ def leading_eigenpairs(matrix: np.ndarray | sparse.csr_array, count: int) -> tup
 
 def _graph_spectrum(graph: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`leading_eigenpairs` a component at a time: each has the eigenvalue 1, and Lanczos misses repeats."""
-    _, component = connected_components(graph, directed=False)
+    pieces, component = components(graph)
     pairs = []
     for largest in np.argsort(-np.bincount(component), kind="stable")[:count]:
         members = np.flatnonzero(component == largest)
-        values, vectors = leading_eigenpairs(graph[members][:, members], count)
+        solve = refined_eigenpairs if len(members) > max(LARGE_GRAPH, 30 * count) else leading_eigenpairs
+        values, vectors = solve(graph if pieces == 1 else graph[members][:, members], count)
         pairs += [(value, members, vector) for value, vector in zip(values, vectors.T, strict=True)]
     pairs = sorted(pairs, key=lambda pair: -pair[0])[:count]
     basis = np.zeros((graph.shape[0], len(pairs)))
@@ -61,5 +79,6 @@ def heat_features(graph: sparse.csr_array, clusters: int, counts: np.ndarray | i
     """
     values, vectors = _graph_spectrum(doubly_stochastic(graph, counts), clusters + min(clusters, 20) + 20)
     gap = max(1 - values[min(clusters, len(values) - 1)], 1e-4)
-    features = vectors * np.exp(-(values[0] - values) / (2 * gap))
-    return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-300)
+    vectors *= np.exp(-(values[0] - values) / (2 * gap))
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+    return vectors
