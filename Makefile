@@ -39,7 +39,10 @@ lint: install
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.beside_release
 	$(BIN)/python -m benchmarks.step_profile
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.cluster_million
+	$(BIN)/python -m benchmarks.cluster_exactness
 	$(BIN)/python -m benchmarks.place_time
 	$(BIN)/python -m benchmarks.gate_power

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from otgm.api import Matcher, PairBatch, Targets
 from otgm.nn.affinity import matching_matrix
-from otgm.nn.association import CHANNELS, association_edges
+from otgm.nn.association import association_edges
+from otgm.nn.association_cpu import CHANNELS
 from otgm.nn.contrastive import EMBEDDING_WIDTH, consistency_loss, follow, similarities
 from otgm.nn.encoder import Encoder, Encoding
 from otgm.transport import hungarian, sinkhorn_with_bin

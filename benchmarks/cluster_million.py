@@ -1,4 +1,4 @@
-"""Clustering a million rows of 50 columns, from rows to labels: `python -m benchmarks.cluster_million [ROWS]`.
+"""A million rows of 50 columns, from rows to labels: `python -m benchmarks.cluster_million [ROWS]`.
 
 The rows are principal components of distorted digits. Each method has a process of its own, whose peak
 memory includes the rows.

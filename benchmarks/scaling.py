@@ -7,6 +7,7 @@ own. The backbone is `tiny`, so that the figures show the suite; a real one adds
 import os
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -25,9 +26,16 @@ CASES = [  # method, images, keypoints, test pairs, training steps
     ("otgm", 1600, 20, 100, 20),
     ("otgm", 160, 20, 1000, 20),
     ("otgm", 160, 200, 100, 5),
-    *((method, 16, 200, 2, 1) for method in ("otgm-trust", "common", "bbgm", "asar")),
+    *(
+        (method, 16, keypoints, 2, 5)
+        for keypoints in (20, 200)
+        for method in ("otgm-trust", "common", "bbgm", "asar")
+    ),
 ]
-WARM_UP = [(method, 16, 20, 2, 1) for method in ("otgm", "bbgm")]  # so that no timed case compiles a solver
+# So that no timed case compiles a solver.
+WARM_UP = [
+    (method, 16, keypoints, 2, 1) for method, keypoints in product(("otgm", "bbgm", "asar"), (20, 130))
+]
 
 
 def _write_table(folder: Path, images: int, keypoints: int) -> Path:
@@ -44,7 +52,7 @@ def _write_table(folder: Path, images: int, keypoints: int) -> Path:
     return folder / "table.csv"
 
 
-def _measure(case: tuple[str, int, int, int, int]) -> dict[str, object]:
+def measure(case: tuple[str, int, int, int, int]) -> dict[str, object]:
     method, images, keypoints, pairs, training_steps = case
     with tempfile.TemporaryDirectory() as folder:
         layer = {
@@ -72,7 +80,7 @@ def _measure(case: tuple[str, int, int, int, int]) -> dict[str, object]:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        list(pool.map(_measure, WARM_UP))
-        results = pd.DataFrame(pool.map(_measure, CASES)).round(2)
+        list(pool.map(measure, WARM_UP))
+        results = pd.DataFrame(pool.map(measure, CASES)).round(2)
     results.to_csv(Path("results", "benchmarks", "scaling.csv"), index=False)
     print(results.to_string(index=False))

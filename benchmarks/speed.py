@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
+from benchmarks.harness import RESULTS
 from otgm.files import write_text
 
 # Each is a module whose `cases()` maps a case's name to a function that measures its row.
@@ -16,7 +17,7 @@ COLUMNS = [
     *("case", "peer", "ours_s", "peer_s", "speedup", "bar", "ours_quality", "peer_quality"),
     *("ours_setting", "peer_setting", "note"),
 ]
-OUT = Path(__file__).parents[1] / "results" / "benchmarks" / "speed.csv"
+OUT = RESULTS / "speed.csv"
 
 
 def main() -> None:

@@ -1,13 +1,8 @@
-"""Where the time of a COMMON training step goes: `python -m benchmarks.step_profile`.
-
-The last line tries the spline layer's products in bfloat16, which the suite itself does not offer.
-"""
+"""Where the time of a COMMON training step goes: `python -m benchmarks.step_profile`."""
 
 import cProfile
 import pstats
 from collections.abc import Callable
-from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,25 +10,24 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from baselines.common import Common, Options
-from benchmarks.harness import ROUNDS
+from benchmarks.harness import RESULTS, ROUNDS
 from benchmarks.spline import NODES, SPREAD
 from otgm.api import FeatureMaps
 from otgm.data.batches import ImageStore, TrainingBatches
 from otgm.data.prepared import TrainingSet
 from otgm.files import write_text
-from otgm.nn import spline_cpu
 from otgm.nn.encoder import Encoder
 from otgm.stages.trainer import Trainer
 from otgm.stored_runs.specs import Training
 
-OUT = Path(__file__).parents[1] / "results" / "benchmarks" / "step-profile.csv"
+OUT = RESULTS / "step-profile.csv"
 WIDTH, PAIRS, STEPS = 256, 8, 5
 OBJECTS, SIDE, CHANNELS = 100, 16, 384  # Willow's training set under DINOv2-small
 TRAINING = Training(steps=10_000, width=WIDTH, learning_rate=0.002)
-WHOLE, PRODUCTS = "whole step", "spline layer's products"
+WHOLE, PRODUCTS = "whole step", "matrix products of the encoder and the head"
 FUNCTIONS = {
     WHOLE: "advance",
-    PRODUCTS: "_multiply",
+    PRODUCTS: "multiply",
     "Adam": "_fused_adam",
     "teacher's average": "follow",
     "drawing the batch": "draw",
@@ -56,7 +50,7 @@ def _batches() -> TrainingBatches:
     return TrainingBatches(training, ImageStore(maps), PAIRS, 0)
 
 
-def _steps() -> Callable[[], None]:
+def training_steps() -> Callable[[], None]:
     """Each call takes some steps, from drawing the batch to moving the teacher."""
     torch.set_flush_denormal(True)  # as a job does
     torch.manual_seed(0)
@@ -81,19 +75,12 @@ def milliseconds(steps: Callable[[], object]) -> dict[str, float]:
     return min(rounds, key=lambda parts: parts[WHOLE])
 
 
-def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """The layer's function of this name, in bfloat16."""
-    torch.from_numpy(out).copy_(torch.from_numpy(left).bfloat16() @ torch.from_numpy(right).bfloat16())
-
-
 def main() -> None:
     torch.set_num_threads(1)
-    steps = _steps()
+    steps = training_steps()
     with threadpool_limits(1):
         parts = milliseconds(steps)
         parts["other layers, losses and Python"] = 2 * parts[WHOLE] - sum(parts.values())
-        with patch.object(spline_cpu, "_multiply", _multiply):
-            parts[f"{PRODUCTS}, if in bfloat16"] = milliseconds(steps)[PRODUCTS]
     table = pd.Series(parts, name="ms").rename_axis("part").round(1)
     write_text(OUT, table.to_csv())
     print(table.to_string())

@@ -1,6 +1,8 @@
 """Small helpers that every layer uses."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -31,3 +33,11 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, and each training step then faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # as malloc.h numbers them
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

@@ -25,8 +25,9 @@ class GatedAffinity(nn.Module):
         # The product is bilinear, so differences of node products replace the wide edge features.
         products = _gated_products(batch, encoding, self.edge_gate)
         products = _incidence(batch.source) @ products @ _incidence(batch.target).mT
-        present = batch.source.edge_mask[:, :, None] & batch.target.edge_mask[:, None]
-        return (functional.softplus(products) - 0.5) * (0.5 * present)
+        # In place, since on large graphs each such array has tens of megabytes.
+        affinities = functional.softplus(products).sub_(0.5).mul_(0.5 * batch.source.edge_mask[:, :, None])
+        return affinities.mul_(batch.target.edge_mask[:, None].to(affinities))
 
 
 def _gated_products(batch: PairBatch, encoding: Encoding, gate: nn.Linear) -> Tensor:
@@ -36,10 +37,9 @@ def _gated_products(batch: PairBatch, encoding: Encoding, gate: nn.Linear) -> Te
 
 def edge_ends(graphs: Graphs) -> tuple[Tensor, Tensor]:
     """Two (B, e, n) one-hot arrays: where each edge starts and where it ends. Padding rows are zero."""
-    ends = functional.one_hot(graphs.edge_lists + 1, graphs.mask.shape[1] + 1)[..., 1:].to(
-        graphs.points.dtype
-    )
-    return ends[:, :, 0], ends[:, :, 1]
+    nodes = torch.arange(graphs.mask.shape[1], device=graphs.points.device)
+    start, end = ((each[:, :, None] == nodes).to(graphs.points.dtype) for each in graphs.edge_lists.unbind(2))
+    return start, end
 
 
 def sum_along_edges(

@@ -9,11 +9,11 @@ from torch.utils.checkpoint import checkpoint
 
 from otgm.api import Matcher, PairBatch
 from otgm.nn.affinity import GatedAffinity, edge_ends, sum_along_edges
+from otgm.nn.association_cpu import CHANNELS, SumAlongEdges
 from otgm.nn.encoder import Encoder
 from otgm.transport import hungarian, log_sinkhorn
 
-CHANNELS = 16
-DENSE_ENTRIES = 10_000_000  # a larger association graph is never formed, and its messages are not kept
+DENSE_ENTRIES = 10_000_000  # a GPU never forms a larger association graph, and keeps none of its messages
 
 
 def _mlp(width: int) -> nn.Module:
@@ -32,20 +32,24 @@ class AssociationGraph:
 
     def __init__(self, batch: PairBatch, node_affinity: Tensor, edge_affinity: Tensor) -> None:
         self.ends = edge_ends(batch.source), edge_ends(batch.target)
+        self.edges = batch.source.edge_lists, batch.target.edge_lists
         self.loops, self.weights = node_affinity.relu(), edge_affinity.relu()
         neighbours = self.ends[0][0].mT @ self.weights.detach().sign() @ self.ends[1][0]
         self.degree = (neighbours + self.loops.detach().sign()).clamp(min=1)
         pairs, rows, columns = node_affinity.shape
         self.matrix = None
-        if pairs * (rows * columns) ** 2 <= DENSE_ENTRIES:
+        self.compiled = node_affinity.is_cpu and node_affinity.dtype == torch.float32
+        if not self.compiled and pairs * (rows * columns) ** 2 <= DENSE_ENTRIES:
             start, end = association_edges(batch)
             matrix = self.weights.new_zeros(pairs, (rows * columns) ** 2)
             matrix.scatter_add_(1, start * rows * columns + end, self.weights.flatten(1))
             self.matrix = matrix.unflatten(1, (rows * columns, -1))
 
     def average(self, values: Tensor) -> Tensor:
-        """(B, n, m, c): the affinity-weighted mean over each node's neighbours, itself included."""
-        if self.matrix is not None:
+        """(B, n, m, CHANNELS): the affinity-weighted mean over each node's neighbours, itself included."""
+        if self.compiled:
+            total = SumAlongEdges.apply(values, self.weights, *self.edges)
+        elif self.matrix is not None:
             total = (self.matrix @ values.flatten(1, 2)).view_as(values)
         else:
             channels = [

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from otgm.api import Matcher, PairBatch
 from otgm.nn.encoder import Encoder, Encoding
+from otgm.nn.products import Linear
 from otgm.transport import hungarian
 
 EMBEDDING_WIDTH = 256
@@ -17,10 +18,10 @@ EMBEDDING_WIDTH = 256
 def normalised_mlp(width: int, out_width: int) -> nn.Sequential:
     """Two linear layers, each followed by a batch norm."""
     return nn.Sequential(
-        nn.Linear(width, width),
+        Linear(width, width),
         nn.BatchNorm1d(width),
         nn.ReLU(),
-        nn.Linear(width, out_width),
+        Linear(width, out_width),
         nn.BatchNorm1d(out_width),
     )
 

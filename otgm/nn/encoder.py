@@ -9,6 +9,7 @@ from torch.nn import functional
 from otgm.api import FeatureMaps, Images, PairBatch
 from otgm.nn.denoiser import Denoiser, decoy_points
 from otgm.nn.frame import FRAME
+from otgm.nn.products import Linear
 from otgm.nn.spline import SplineBasis, SplineConv
 
 
@@ -78,7 +79,7 @@ class Encoder(nn.Module):
         self.dropout = dropout
         self.backbone = backbone
         self.project = (
-            nn.Identity() if backbone is not None and channels == width else nn.Linear(channels, width)
+            nn.Identity() if backbone is not None and channels == width else Linear(channels, width)
         )
         self.first = SplineConv(width, width)
         self.second = SplineConv(width, width)

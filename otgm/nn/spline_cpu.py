@@ -4,20 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_name
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from otgm.nn.products import multiply, product
 from otgm.transport.compilation import cached_njit
 
 # Lets sums vectorise, while NaN and infinity keep their meaning.
 REORDER = {"reassoc", "contract"}
-# Torch multiplies with MKL, which is the faster on Intel's processors, and NumPy's OpenBLAS on AMD's.
-ON_AMD = get_host_cpu_name().startswith("znver")
-# Below so many multiplications, calling torch costs more than MKL saves.
-FEW = 1_000_000
-# From this width on, OpenBLAS is faster with transposed weights as the left factor.
-WIDE = 512
 
 
 @cached_njit(fastmath=REORDER)
@@ -68,9 +62,9 @@ def _unpool(
             for c in range(len(won)):
                 row[c] += share * won[c]
             if wants_shares:
-                total, product = grad_shares[edge, corner], products[slots[edge, corner]]
+                total, sent = grad_shares[edge, corner], products[slots[edge, corner]]
                 for c in range(len(won)):
-                    total += won[c] * product[c]
+                    total += won[c] * sent[c]
                 grad_shares[edge, corner] = total
 
 
@@ -86,15 +80,6 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    if not ON_AMD and left.size * right.shape[1] >= FEW:
-        torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=torch.from_numpy(out))
-    elif right.flags.f_contiguous and len(right) >= WIDE:
-        out[:] = (right.T @ left.T).T
-    else:
-        np.matmul(left, right, out=out)
-
-
 class CpuSplineConv(torch.autograd.Function):
     """`convolve_anywhere` with a backward pass by hand. Where messages tie, the first edge wins."""
 
@@ -105,7 +90,7 @@ class CpuSplineConv(torch.autograd.Function):
         kernels, gathered = _array(weight), x.index_select(0, basis.pair_nodes).numpy()
         products = x.new_empty(len(gathered), root.shape[1]).numpy()
         for kernel, span in basis.spans.items():
-            _multiply(gathered[span], kernels[kernel], products[span])
+            multiply(gathered[span], kernels[kernel], products[span])
 
         out = x.new_zeros(len(x), root.shape[1])
         winners = np.full(out.shape, -1, np.int32)
@@ -113,12 +98,12 @@ class CpuSplineConv(torch.autograd.Function):
 
         ctx.save_for_backward(x, weight, root, shares)
         ctx.work = basis, gathered, products, winners
-        return out.addmm_(x, root)
+        return out.add_(product(x, root))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, root, shares = ctx.saved_tensors
+        (x, weight, root, shares), grad_out = ctx.saved_tensors, grad_out.contiguous()
         basis, gathered, products, winners = ctx.work
         wants_x, wants_weight, wants_root, wants_shares = ctx.needs_input_grad[:4]
 
@@ -128,17 +113,17 @@ class CpuSplineConv(torch.autograd.Function):
 
         grad_x = grad_weight = None
         if wants_x:
-            grad_x, kernels, rows = grad_out @ root.T, _array(weight), x.new_empty(x.shape).numpy()
+            grad_x, kernels, rows = product(grad_out, root.T), _array(weight), x.new_empty(x.shape).numpy()
             total, pair_nodes = grad_x.numpy(), basis.pair_nodes.numpy()
             for kernel, span in basis.spans.items():
-                _multiply(grad_products[span], kernels[kernel].T, rows[: span.stop - span.start])
+                multiply(grad_products[span], kernels[kernel].T, rows[: span.stop - span.start])
                 _add_rows(total, pair_nodes[span], rows)
         if wants_weight:
             grad_weight = weight.new_empty(weight.shape)
             for kernel, grad in enumerate(grad_weight.numpy()):
                 if span := basis.spans.get(kernel):
-                    _multiply(gathered[span].T, grad_products[span], grad)
+                    multiply(gathered[span].T, grad_products[span], grad)
                 else:
                     grad.fill(0)
-        grad_root = x.T @ grad_out if wants_root else None
+        grad_root = product(x.T, grad_out) if wants_root else None
         return grad_x, grad_weight, grad_root, grad_shares if wants_shares else None, None, None

@@ -69,7 +69,8 @@ class CellFeatures:
             return with_neighbours.reshape(view.rows, view.columns, -1).half()
         model: Any = network.model
         pixels = _standardised(sampler.view(view, model.config.patch_size))
-        states = model(pixels, output_hidden_states=True).hidden_states
+        with network.fast_products(pixels):
+            states = model(pixels, output_hidden_states=True).hidden_states
         stride = (len(states) - 1) // DEPTHS
         cells = [state[0, -view.rows * view.columns :] for state in states[stride::stride]]
         normed = torch.cat([functional.layer_norm(each, each.shape[1:]) for each in cells], 1)

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from otgm.data.stored_rows import append_rows, rows_hash
 from otgm.files import read_json, value_hash
+from otgm.helpers import keep_freed_memory
 from otgm.nn.backbones import Backbone, load_backbone, standardise
 from otgm.nn.device import choose_device
 from otgm.stored_runs.specs import Facts, FeaturesSpec
@@ -51,6 +52,7 @@ def run(work: Work[FeaturesSpec]) -> Facts:
             .eval()
         )
 
+    keep_freed_memory()
     crops = np.load(work.inputs["crops"] / "crops.npy", mmap_mode="r")
     for start in tqdm(range(0, len(crops), CROPS_AT_ONCE), work.folder.name, unit="batch", mininterval=2):
         batch = crops[start : start + CROPS_AT_ONCE]

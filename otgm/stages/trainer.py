@@ -16,7 +16,9 @@ from otgm.api import Matcher
 from otgm.data.batches import TrainingBatches
 from otgm.errors import OtgmError
 from otgm.files import FORMAT_VERSION, replacing
+from otgm.helpers import keep_freed_memory
 from otgm.nn.augmentation import with_new_outliers
+from otgm.stages.adam import Adam
 from otgm.stored_runs.specs import Training
 
 
@@ -58,8 +60,8 @@ class Trainer:
     def __init__(self, matcher: Matcher, batches: TrainingBatches, settings: Training) -> None:
         self.matcher, self.batches, self.settings = matcher.train(), batches, settings
         groups = matcher.parameter_groups(settings.learning_rate, settings.backbone_rate)
-        self.optimiser = torch.optim.Adam(groups, lr=settings.learning_rate, fused=True)
-        self.rates = [group["lr"] for group in self.optimiser.param_groups]
+        self.optimiser = Adam(groups, settings.learning_rate)
+        keep_freed_memory()
         self.losses: list[float] = []
         self.terms: list[dict[str, float]] = []  # for each step, the loss's named terms
         self.validation: dict[int, float] = {}  # percent right, after so many steps
@@ -72,8 +74,6 @@ class Trainer:
     def advance(self) -> None:
         started, done, steps = time.perf_counter(), len(self.losses), self.settings.steps
         halvings = sum(done >= round(share * steps) for share in self.settings.halve_at)
-        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
-            group["lr"] = rate * 0.5**halvings
         self._seed(int(np.random.SeedSequence([self.batches.seed, done]).generate_state(1)[0]))
         batch, targets = self.batches.draw(done, (done + 1) / steps)
         if self.settings.new_outliers:
@@ -83,9 +83,9 @@ class Trainer:
         if not math.isfinite(total):
             named = ", ".join(f"{name} = {value:g}" for name, value in terms.items())
             raise OtgmError(f"The loss is {total} at step {done + 1}{f' ({named})' if terms else ''}.")
-        self.optimiser.zero_grad()
+        self.optimiser.drop_gradients()
         loss.backward()
-        self.optimiser.step()
+        self.optimiser.step(0.5**halvings)
         with torch.no_grad():
             self._average(done + 1)
             self.matcher.after_step()
@@ -110,7 +110,7 @@ class Trainer:
     def save(self, path: Path) -> None:
         state: dict[str, Any] = {
             "matcher": self.matcher.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimiser": self.optimiser.moments,
         }
         state |= {"terms": self.terms, "validation": self.validation, "means": self.means}
         with replacing(path) as partial, partial.open("wb") as stream:
@@ -125,9 +125,9 @@ class Trainer:
             print(f"{path} is damaged, so training starts again.")
             return
         self.matcher.load_state_dict(state["matcher"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        self.optimiser.restore(state["optimiser"])
         self.losses, self.seconds = state["losses"], state["seconds"]
         self.terms = state["terms"]
         self.validation = state["validation"]
-        self.means = [mean.to(self.batches.store.device) for mean in state.get("means", [])]
+        self.means = [mean.to(self.batches.store.device) for mean in state["means"]]
         print(f"Resuming after step {len(self.losses)}.")

@@ -1,7 +1,9 @@
 """What a source file does and imports, learned without running it."""
 
 import ast
+import hashlib
 import os
+import sys
 import sysconfig
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 from otgm.files import value_hash
 from otgm.shipped import PACKAGE
@@ -25,6 +27,12 @@ _PLUMBING_FILES = (
 )
 _PLUMBING = tuple(PACKAGE / name for name in (*_PLUMBING_FILES, "config", "stored_runs"))
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+# Parsing is most of a plan's time. So a results folder keeps what was read, by the hash of each file's
+# content and of this reader: `REMEMBERED` is what the folder held, and `USED` what this process needed.
+REMEMBERED: dict[str, list[Any]] = {}
+USED: dict[str, list[Any]] = {}
+_READER = hashlib.sha256(sys.version.encode() + Path(__file__).read_bytes()).digest()
 
 
 @dataclass(frozen=True)
@@ -102,8 +110,7 @@ def _is_docstring(node: ast.AST) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class _Import:
+class _Import(NamedTuple):
     module: str
     level: int
     name: str | None  # None for a plain `import module`
@@ -126,6 +133,13 @@ def _blocks(tree: ast.Module) -> list[list[ast.stmt]]:
 @cache
 def _stripped(content: bytes) -> tuple[str, tuple[_Import, ...], tuple[str, ...]]:
     """The code with each import cut down to the name that it binds; the imports in order; DATA_FILES."""
+    digest = hashlib.sha256(_READER + content).hexdigest()
+    USED[digest] = REMEMBERED.get(digest) or _read_afresh(content)
+    code, imports, data_files = USED[digest]
+    return code, tuple(_Import(*one) for one in imports), tuple(data_files)
+
+
+def _read_afresh(content: bytes) -> list[Any]:
     tree, imports = parse(content), []
     for block in _blocks(tree):
         statements, block[:] = [node for node in block if not _is_docstring(node)], []
@@ -138,7 +152,7 @@ def _stripped(content: bytes) -> tuple[str, tuple[_Import, ...], tuple[str, ...]
             found = sorted((one for node in lines for one in _imports_in(node)), key=lambda one: one.bound)
             block += [ast.Import([ast.alias(one.name or one.module, one.bound)]) for one in found]
             imports += found
-    return ast.unparse(tree), tuple(imports), _declared_data(tree)
+    return [ast.unparse(tree), imports, _declared_data(tree)]
 
 
 def _imports_in(node: ast.Import | ast.ImportFrom) -> list[_Import]:

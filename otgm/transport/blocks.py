@@ -7,7 +7,7 @@ from numba import njit
 from torch import Tensor
 
 from otgm.transport.compilation import cached_njit
-from otgm.transport.lanes import empty, gather, scatter
+from otgm.transport.lanes import BYTES, empty, gather, gather_square, scatter, scatter_square
 
 Block = Any  # an array of lanes, which exists only inside compiled code
 
@@ -29,7 +29,11 @@ def suits_blocks(costs: Tensor) -> bool:
 def load(batch: np.ndarray, first: int, like: np.ndarray) -> Block:
     """The block of the matrices (B,n,m) that starts at pair `first`, in the precision of `like`."""
     _, n, m = batch.shape
-    block = empty(like, (n, m))
+    block, side = empty(like, (n, m)), BYTES // batch.itemsize
+    if n * m >= side and gather_square(batch, first, n * m - side, block):
+        for entry in range(0, n * m - side, side):
+            gather_square(batch, first, entry, block)
+        return block
     for i in range(n):
         for k in range(m):
             block[i, k] = gather(batch, first, i * m + k, like)
@@ -38,7 +42,11 @@ def load(batch: np.ndarray, first: int, like: np.ndarray) -> Block:
 
 @subroutine
 def store(batch: np.ndarray, first: int, block: Block) -> None:
-    n, m = block.shape
+    (n, m), side = block.shape, BYTES // batch.itemsize
+    if n * m >= side and scatter_square(batch, first, n * m - side, block):
+        for entry in range(0, n * m - side, side):
+            scatter_square(batch, first, entry, block)
+        return
     for i in range(n):
         for k in range(m):
             scatter(batch, first, i * m + k, block[i, k])

@@ -12,15 +12,17 @@ With `detach_plan`, a distance is differentiable in the costs at the fixed plan.
 fixed steps, and gradients pass through them, and reach the weights.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from otgm.errors import OtgmError
-from otgm.transport.arrays import answers_in_kind, at_full_precision, float_type
+from otgm.transport.arrays import answers_in_kind, as_array, at_full_precision, float_type
 from otgm.transport.blocks import suits_blocks
 from otgm.transport.checks import (
     beside,
@@ -36,7 +38,14 @@ from otgm.transport.checks import (
 )
 from otgm.transport.exact import Batch, Transport, finite, with_gradient, with_stand_in
 from otgm.transport.marginals import Marginals
-from otgm.transport.proximal import Problem, Schedule, Solution, solve_compiled, solve_in_logs
+from otgm.transport.proximal import (
+    Problem,
+    Schedule,
+    Solution,
+    solve_compiled,
+    solve_in_logs,
+    take_compiled_steps,
+)
 from otgm.transport.step_size import balanced_epsilon
 
 # What fixed steps take for the options that a call leaves out.
@@ -156,6 +165,11 @@ def fused_gromov_wasserstein(
         epsilon=epsilon, outer=outer, inner=inner, scalings=scalings, detach_plan=detach_plan
     )
     require_node_weight(node_weight)
+    plain = source_mask is target_mask is source_weights is target_weights is None
+    if plain and schedule and shared_plan and not thorough:
+        found = _before_any_check(cost, source_cost, target_cost, node_weight, schedule)
+        if found:
+            return found
     rows, columns = node_masks(cost, source_mask, target_mask)
     dtype = float_type(cost, source_cost, target_cost)
     cost, forbids = checked_with_infinity("cost", cost.to(dtype), rows, columns)
@@ -172,6 +186,34 @@ def fused_gromov_wasserstein(
         torch.lerp(edges.distance, linear.distance, float(node_weight)),
         partial(_both_converged, edges, linear),
     )
+
+
+def _before_any_check(
+    cost: Tensor, source: Tensor, target: Tensor, node_weight: float, schedule: Schedule
+) -> Transport | None:
+    """Fixed steps on whole graphs, or None if they need more care.
+
+    On small graphs, checking the input takes about as long as the steps. Any NaN or infinity in it reaches
+    the distances, so only those are looked at.
+    """
+    for each in (cost, source, target):
+        usual = (
+            each.is_cpu and each.dtype is torch.float32 and each.layout is torch.strided and each.ndim == 3
+        )
+        if not usual or each.requires_grad:
+            return None
+    pairs, n, m = cost.shape
+    fitting = source.shape == (pairs, n, n) and target.shape == (pairs, m, m) and n and m
+    if not (fitting and schedule.epsilon and suits_blocks(cost)):
+        return None
+    rows, columns = np.ones((pairs, n), bool), np.ones((pairs, m), bool)
+    costs, epsilon = tuple(map(as_array, (cost, source, target))), np.full(pairs, float(schedule.epsilon))
+    arrays = take_compiled_steps(costs, node_weight, (rows, columns), epsilon, schedule)
+    if not math.isfinite(arrays[1].sum() + arrays[2].sum()):
+        return None
+    plan, distance, residual, *masks = map(torch.from_numpy, (*arrays, rows, columns))
+    problem = Problem(cost, (source, target), node_weight, masks[0], masks[1], None)
+    return Transport(plan, distance, partial(_converged, problem, plan, residual))
 
 
 def _both_converged(first: Transport, second: Transport) -> Tensor:

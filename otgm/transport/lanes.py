@@ -192,3 +192,69 @@ def scatter(typing: Any, batch: types.Array, first: Any, entry: Any, lanes: Lane
             builder.store(context.cast(builder, number, lanes.number, batch.dtype), address)
 
     return (types.void(batch, types.intp, types.intp, lanes), emit) if isinstance(lanes, Lanes) else None
+
+
+def _row_address(context: Any, builder: ir.IRBuilder, matrix: types.Array, values: Any) -> ir.Value:
+    array = context.make_array(matrix)(context, builder, values[0])
+    place = cgutils.get_item_pointer(context, builder, matrix, array, [values[1], cgutils.intp_t(0)])
+    return builder.bitcast(place, context.get_value_type(_lanes_of(matrix)).as_pointer())
+
+
+@intrinsic
+def read_row(typing: Any, matrix: types.Array, row: Any) -> Any:
+    """A row of a contiguous matrix that has a column for each lane."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        return builder.load(_row_address(context, builder, matrix, values), align=4)
+
+    return _lanes_of(matrix)(matrix, types.intp), emit
+
+
+@intrinsic
+def write_row(typing: Any, matrix: types.Array, row: Any, lanes: Lanes) -> Any:
+    """Write where `read_row` reads."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        builder.store(values[2], _row_address(context, builder, matrix, values), align=4)
+
+    return types.void(matrix, types.intp, _lanes_of(matrix)), emit
+
+
+def transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
+    """Of a square of numbers. Interleaving its halves log₂(side) times transposes it."""
+    side, half = len(vectors), len(vectors) // 2
+    order = [place for lane in range(side) for place in (lane, side + lane)]
+    masks = [ir.VectorType(cgutils.int32_t, side)(part) for part in (order[:side], order[side:])]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [builder.shuffle_vector(upper, lower, mask) for upper, lower in pairs for mask in masks]
+    return vectors
+
+
+def _square_mover(into_block: bool) -> Any:
+    def typer(typing: Any, batch: types.Array, first: Any, entry: Any, block: types.Array) -> Any:
+        lanes = block.dtype
+
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+            if batch.dtype != lanes.number:
+                return cgutils.false_bit
+            data = context.make_array(block)(context, builder, values[3]).data
+            in_batch = _addresses(context, builder, batch, lanes.count, values)
+            in_batch = [builder.bitcast(address, data.type) for address in in_batch]
+            in_block = [
+                builder.gep(data, [builder.add(values[2], cgutils.intp_t(k))]) for k in range(lanes.count)
+            ]
+            sources, targets = (in_batch, in_block) if into_block else (in_block, in_batch)
+            vectors = transposed(builder, [builder.load(address, align=4) for address in sources])
+            for vector, address in zip(vectors, targets, strict=True):
+                builder.store(vector, address, align=4)
+            return cgutils.true_bit
+
+        return types.boolean(batch, types.intp, types.intp, block), emit
+
+    return intrinsic(typer)
+
+
+# `gather` and `scatter` for as many successive entries as there are lanes, to and from the same flat places
+# of a block. They say whether they could: the batch must have the block's precision.
+gather_square, scatter_square = _square_mover(True), _square_mover(False)

@@ -158,17 +158,31 @@ def solve_compiled(problem: Problem, schedule: Schedule, epsilon: Tensor) -> Sol
     A pair that outruns single precision is solved again in double, and one that outruns that, in logarithms.
     So is a pair of directed graphs.
     """
-    cost = as_array(problem.cost)
-    pairs, dtype = len(cost), cost.dtype
-    source, target = map(as_array, problem.structure or [problem.cost[:, :0, :0]] * 2)
-    sides = (as_array(side).astype(dtype) for side in problem.weights or (problem.rows, problem.columns))
-    p, q = ((side / side.sum(1, keepdims=True))[:, None] for side in sides)
-    steps = as_array(epsilon, problem.cost.dtype), schedule.outer, schedule.inner, schedule.scalings
-    limits = float(np.finfo(dtype).eps), math.exp(LOWEST_EXPONENT[8 * dtype.itemsize])
-    arrays = np.empty_like(cost), np.empty(pairs, dtype), np.empty(pairs, dtype)
-    solve_batch(cost, source, target, float(problem.node_weight), p, q, *steps, *limits, *arrays)
-    retry = solve_in_logs if dtype == np.float64 else solve_compiled
+    costs = map(as_array, (problem.cost, *(problem.structure or [problem.cost[:, :0, :0]] * 2)))
+    weights = map(as_array, problem.weights or (problem.rows, problem.columns))
+    arrays = take_compiled_steps(
+        tuple(costs), problem.node_weight, tuple(weights), as_array(epsilon), schedule
+    )
+    retry = solve_in_logs if problem.cost.dtype == torch.float64 else solve_compiled
     return completed(arrays, lambda rest: retry(problem.select(rest), schedule, epsilon[rest]))
+
+
+def take_compiled_steps(
+    costs: tuple[np.ndarray, ...],
+    node_weight: float,
+    weights: tuple[np.ndarray, ...],
+    epsilon: np.ndarray,
+    schedule: Schedule,
+) -> tuple[np.ndarray, ...]:
+    """Plans, distances and residuals from C, Cx and Cy, and from p and q at any scale. See `solve_batch`."""
+    pairs, dtype = len(costs[0]), costs[0].dtype
+    p, q = (side.astype(dtype)[:, None] for side in weights)
+    with np.errstate(over="ignore"):  # such a pair is solved again in double precision
+        steps = epsilon.astype(dtype), schedule.outer, schedule.inner, schedule.scalings
+    limits = float(np.finfo(dtype).eps), math.exp(LOWEST_EXPONENT[8 * dtype.itemsize])
+    arrays = np.empty_like(costs[0]), np.empty(pairs, dtype), np.empty(pairs, dtype)
+    solve_batch(*costs, float(node_weight), p, q, *steps, *limits, *arrays)
+    return arrays
 
 
 def completed(arrays: tuple[np.ndarray, ...], solve_rest: Callable[[Tensor], Solution]) -> Solution:

@@ -32,6 +32,14 @@ SKEW = 1e-3
 
 
 @subroutine
+def _shares(weights: Block) -> Block:
+    whole = total(weights)
+    for i in range(len(weights)):
+        weights[i] /= whole
+    return weights
+
+
+@subroutine
 def _quotients(weights: Block, sums: Block) -> Block:
     for i in range(len(sums)):
         sums[i] = where(weights[i], weights[i] / sums[i], 0.0)
@@ -149,7 +157,8 @@ def solve_batch(
     weight = 1 - node_weight
     for first in range(0, len(costs), BYTES // costs.itemsize):
         source, target = load(source_costs, first, costs), load(target_costs, first, costs)
-        p, q = load(source_weights, first, costs)[0], load(target_weights, first, costs)[0]
+        p = _shares(load(source_weights, first, costs)[0])
+        q = _shares(load(target_weights, first, costs)[0])
         cost = constant = load(costs, first, costs)
         epsilon, plan = gather(epsilons, first, 0, costs), outer_product(p, q)
         size = _mix_constant(constant, source, target, node_weight, p, q)

@@ -39,7 +39,8 @@ def solve_qap(
     (B,F,2), which hold node positions and are padded with -1. Returns (B,n): each source node's
     target, or -1. A node stays unmatched where matching it gains nothing. Without Q the problem is
     a linear assignment, and the answer is exact. Otherwise the search ends after `patience` moves per
-    node that bring no gain. A cost of +∞ forbids a match of two nodes, or of two edges.
+    node that bring no gain; beyond 64 nodes it starts from graduated assignment, and needs fewer.
+    A cost of +∞ forbids a match of two nodes, or of two edges.
     """
     require_count("patience", patience, 0)
     rows, columns = node_masks(node_costs, source_mask, target_mask)
@@ -53,16 +54,15 @@ def solve_qap(
         node_costs, edge_costs, source_edges, target_edges, rows, columns
     )
     matchings = np.full(rows.shape, -1, np.int64)
-    pair, fault = search_batch(
+    batch = (
         as_floats(node_costs),
         as_floats(edge_costs),
         _positions("source edges", source_edges),
         _positions("target edges", target_edges),
         as_array(rows),
         as_array(columns),
-        int(patience),
-        matchings,
     )
+    pair, fault = search_batch(batch, int(patience), matchings)
     if fault != qap_costs.NO_FAULT:
         raise pair_error(pair, FAULTS[fault])
     return to_device(matchings, device)
@@ -122,7 +122,7 @@ class _BlackBox(torch.autograd.Function):
         grad_edges = None
         if ctx.needs_input_grad[1]:
             after, before = (_matched_edges(each, *ctx.graphs[:2]) for each in (moved, matching))
-            grad_edges = (after.to(edge_costs.dtype) - before.to(edge_costs.dtype)) / ctx.step
+            grad_edges = (after.to(torch.int8) - before.to(torch.int8)).to(edge_costs.dtype).div_(ctx.step)
         return grad_nodes, grad_edges, None, None
 
 
@@ -134,6 +134,7 @@ def _matched_edges(matching: Tensor, source_edges: Tensor, target_edges: Tensor)
     """Z (B,E,F): whether the matching carries each source edge onto each target edge."""
     source_edges, target_edges = source_edges.long(), target_edges.long()
     images = matching.gather(1, source_edges.clamp(min=0).flatten(1)).view_as(source_edges)
-    carried = ((source_edges >= 0) & (images >= 0)).all(2, keepdim=True)
-    tails, heads = (images[:, :, None, end] == target_edges[:, None, :, end] for end in range(2))
-    return carried & tails & heads
+    # An edge as one number, so that all pairs of edges are compared in one pass.
+    carried, base = ((source_edges >= 0) & (images >= 0)).all(2), 2**20
+    sources = torch.where(carried, images[:, :, 0] * base + images[:, :, 1], -1)
+    return sources[:, :, None] == (target_edges[:, :, 0] * base + target_edges[:, :, 1])[:, None]

@@ -20,6 +20,7 @@ class Graph(NamedTuple):
     """Arcs in both directions, sorted by tail: node i owns arcs starts[i] to starts[i+1]."""
 
     starts: np.ndarray
+    tails: np.ndarray
     heads: np.ndarray
     arcs: np.ndarray  # (n+1,n+1): the arc between two nodes, or one past the last arc
 
@@ -55,13 +56,14 @@ def _graph(edges: np.ndarray, mask: np.ndarray) -> tuple[Graph, np.ndarray, np.n
         elif tail != -1 or head != -1:
             valid = False
     starts, heads, arc, missing = indices(n + 2, 0), indices(2 * count + 1, 0), 0, arcs.sum()
+    tails = indices(len(heads), 0)
     for i in range(n + 1):
         for j in range(n + 1):
             linked = arcs[i, j]
-            arcs[i, j], heads[arc] = arc if linked else missing, j
+            arcs[i, j], tails[arc], heads[arc] = arc if linked else missing, i, j
             arc += linked
         starts[i + 1] = arc
-    return Graph(starts, heads, arcs), nodes[:n], real[:count], valid
+    return Graph(starts, tails, heads, arcs), nodes[:n], real[:count], valid
 
 
 @compiled

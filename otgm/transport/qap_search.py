@@ -8,11 +8,13 @@ touches the (nm)² affinity matrix. Index n (or m) stands for "unmatched".
 import numpy as np
 
 from otgm.transport.qap_costs import NO_FAULT, Costs, Index, compiled, indices, pair_costs
+from otgm.transport.qap_graduated import graduated_field
 
 EDGE_WEIGHTS = (0.5, 4.0)  # of the edges' best case, in the starts after the first
 FIXED_POINT_STEPS = 8
 GOLDEN_RATIO = 1.6180339887  # its multiples vary the tabu tenure without a period
 TOLERANCE = 1e-9
+LARGE = 64  # nodes
 
 
 @compiled
@@ -202,18 +204,31 @@ def _search(costs: Costs, patience: int) -> np.ndarray:
 
 
 @compiled
-def search_batch(
+def _search_large(costs: Costs, patience: int) -> np.ndarray:
+    """A move costs n², so here the better start does the work, and the patience falls with n³."""
+    n, m = costs.nodes.shape[0] - 1, costs.nodes.shape[1] - 1
+    field, matching = costs.nodes.copy(), indices(n, m)
+    best = _fixed_point(costs, field, matching, _assign(graduated_field(costs)))
+    other = _fixed_point(costs, field, matching, _assign(costs.nodes))
+    if _move(costs, field, matching, other) < _move(costs, field, matching, best):
+        best = other
+    _tabu_search(costs, field, matching, best, int(patience * LARGE**3 / max(n, m) ** 2))
+    return best
+
+
+@compiled
+def _search_small_pairs(
     node_costs: np.ndarray,
     edge_costs: np.ndarray,
     source_edges: np.ndarray,
     target_edges: np.ndarray,
     row_masks: np.ndarray,
     column_masks: np.ndarray,
+    pairs: np.ndarray,
     patience: int,
     matchings: np.ndarray,
 ) -> tuple[int, int]:
-    """Fill `matchings`, which comes as all -1. Returns the first faulty pair and its fault, or NO_FAULT."""
-    for pair in range(len(node_costs)):
+    for pair in pairs:
         costs, rows, columns, fault = pair_costs(
             node_costs[pair],
             edge_costs[pair],
@@ -228,3 +243,18 @@ def search_batch(
             if k < len(columns):
                 matchings[pair, rows[i]] = columns[k]
     return 0, NO_FAULT
+
+
+def search_batch(batch: tuple[np.ndarray, ...], patience: int, matchings: np.ndarray) -> tuple[int, int]:
+    """Fill `matchings`, which comes as all -1. Returns a faulty pair and its fault, or NO_FAULT.
+
+    `batch` holds the arguments of `pair_costs` for every pair. Large pairs are taken outside compiled code,
+    so that their search is compiled only where there is one.
+    """
+    large = np.minimum(batch[4].sum(1), batch[5].sum(1)) > LARGE
+    for pair in np.flatnonzero(large):
+        costs, rows, columns, fault = pair_costs(*(part[pair] for part in batch))
+        if fault != NO_FAULT:
+            return int(pair), fault
+        matchings[pair, rows] = np.append(columns, -1)[_search_large(costs, patience)]
+    return _search_small_pairs(*batch, np.flatnonzero(~large), patience, matchings)

@@ -8,7 +8,7 @@ from otgm.config.schema import Config
 from otgm.errors import OtgmError
 from otgm.experiments import experiments
 from otgm.helpers import collector_paused, grouped
-from otgm.stored_runs import migrate
+from otgm.stored_runs import imports, migrate
 from otgm.stored_runs.cells import Cell, Recipe, folds_apart
 from otgm.stored_runs.freshness import Runs
 from otgm.stored_runs.ledger import Ledger
@@ -41,6 +41,7 @@ class Plan:
     def __init__(self, config: Config, forced: Callable[[str], bool] = lambda job: False) -> None:
         self.config, self.forced = config, forced
         self.ledger, self.methods = Ledger(config.out), selected_methods(config)
+        imports.REMEMBERED.update(self.ledger.note("parsed"))
         asked = asked_recipes(config, self.methods, self.ledger)
         if not asked:
             raise _nothing_selected(config)
@@ -64,6 +65,8 @@ class Plan:
         with self.ledger.locked():
             Ledger(self.config.out, self.ledger.code).settle()
             self.runs.remember_contents()
+            if imports.USED.keys() - imports.REMEMBERED.keys():
+                self.ledger.write_note("parsed", imports.USED)
 
     def reread(self) -> None:
         """Forget what was read of the folder, since another call may have reported meanwhile."""

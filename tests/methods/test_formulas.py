@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -114,21 +115,24 @@ def test_edge_affinities_are_gated_products_of_feature_differences():
     torch.testing.assert_close(affinity.edges(batch, encoding), expected)
 
 
-@pytest.mark.parametrize("dense_entries", [0, 10**6])
-def test_the_association_graph_averages_over_positive_affinities(monkeypatch, dense_entries):
+@pytest.mark.parametrize(
+    ("dtype", "dense_entries"), [(torch.float32, 0), (torch.float64, 0), (torch.float64, 10**6)]
+)
+def test_the_association_graph_averages_over_positive_affinities(monkeypatch, dtype, dense_entries):
     monkeypatch.setattr("otgm.nn.association.DENSE_ENTRIES", dense_entries)
     batch = random_batch((4,), (5,))
+    batch = PairBatch(*(replace(side, points=side.points.to(dtype)) for side in (batch.source, batch.target)))
     source, target = batch.source.edge_lists[0], batch.target.edge_lists[0]
-    nodes, edges, values = (
-        torch.randn(1, 4, 5),
-        torch.randn(1, len(source), len(target)),
-        torch.randn(1, 4, 5, 2),
-    )
+    shapes = (1, 4, 5), (1, len(source), len(target)), (1, 4, 5, 16)
+    nodes, edges, values = inputs = [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
     matrix = torch.diag(nodes.flatten())
     for (e, (i, j)), (f, (k, m)) in product(enumerate(source), enumerate(target)):
         matrix[i * 5 + k, j * 5 + m] = edges[0, e, f]
-    expected = (functional.normalize((matrix > 0).float(), p=1) * matrix) @ values.reshape(20, 2)
-    torch.testing.assert_close(AssociationGraph(batch, nodes, edges).average(values).reshape(20, 2), expected)
+    expected = (functional.normalize((matrix > 0).to(dtype), p=1) * matrix) @ values.reshape(20, 16)
+    found = AssociationGraph(batch, nodes, edges).average(values).reshape(20, 16)
+    torch.testing.assert_close(found, expected)
+    gradients = (torch.autograd.grad(each.square().sum(), inputs) for each in (found, expected))
+    torch.testing.assert_close(*gradients)
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,19 @@
 """What every backbone takes and gives."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from otgm.api import FeatureMaps
 from otgm.errors import OtgmError
 from otgm.nn.frame import FRAME
+from otgm.nn.processor import ON_AMD
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
@@ -40,6 +44,17 @@ def whole_cells(resolution: int, stride: int) -> int:
     return cells * stride
 
 
+class _LinearInOneDnn(TorchFunctionMode):
+    """Torch's linear layers call MKL, which leaves half of an AMD processor's vector width unused."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
+        if function is functional.linear and arguments[0].dtype == torch.float32 and not options:
+            return function(arguments[0].to_mkldnn(), *arguments[1:]).to_dense()
+        return function(*arguments, **(options or {}))
+
+
 class Backbone(nn.Module):
     channels: int  # of all levels together
     pooled_channels: int
@@ -57,10 +72,21 @@ class Backbone(nn.Module):
             if isinstance(layer, nn.Linear | nn.Conv2d):  # or else autocast converts them in every call
                 layer.bfloat16()
 
+    def fast_products(self, pixels: Tensor) -> AbstractContextManager[Any]:
+        """The context in which to `extract` from these pixels."""
+        if self.in_bfloat16:
+            return torch.autocast(pixels.device.type, torch.bfloat16)
+        frozen_on_cpu = pixels.is_cpu and not torch.is_grad_enabled()
+        return (
+            _LinearInOneDnn()
+            if ON_AMD and frozen_on_cpu and torch.backends.mkldnn.is_available()
+            else nullcontext()
+        )
+
     def forward(self, pixels: Tensor) -> FeatureMaps:
         if self.resolution != FRAME:
             pixels = functional.interpolate(pixels, self.resolution, mode="bicubic", antialias=True)
-        with torch.autocast(pixels.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
+        with self.fast_products(pixels):
             levels, pooled = self.extract(pixels)
         cells = (level.to(pixels.dtype).permute(0, 2, 3, 1) for level in levels)
         unit_cells = tuple(functional.normalize(level, dim=-1) for level in cells)

@@ -30,6 +30,8 @@ from otgm.tasks.matching.trials import (
 from otgm.tasks.options import declared_options
 from otgm.tasks.planner import Planner
 
+_BRIEF = 100  # steps, which take less time than a job's start, so that all seeds share one
+
 
 def _pinned(backbone: Backbone) -> str:
     """The name that runs record. Weights on the disk count by their content instead."""
@@ -163,6 +165,8 @@ class MatchingPlanner(Planner):
         job = f"train/{name}"
         if spec.finetune:
             job += "." + value_hash([spec.options(), noise.spec.options(), noise.job])[:6]
+        elif training.steps <= _BRIEF:
+            job = f"train/{file_name(dataset)}.{file_name(trial.method)}"
 
         validation = {} if self.fold is None else {"validation": data["prepare"]}
         roles = {"train": self.add(spec, name, data | {"noise": noise} | validation, context, job)}
