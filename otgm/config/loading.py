@@ -8,10 +8,11 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from platformdirs import user_cache_path
 from pydantic import ValidationError
 
-from otgm.config.layers import Layer, merged, read_layer
+from otgm.config.layers import Layer, as_layer, merged
 from otgm.config.names import BACKBONE_TITLES, BUILT_IN_SOURCES, METHOD_SOURCES, known
 from otgm.config.schema import Backbone, Config, Dataset, Method, Schedule, Section, Training
 from otgm.datasets.catalogue import DATASETS
@@ -50,7 +51,8 @@ def _lift_limits(preset: Layer, above: Layer) -> None:
 
 
 def _preset(name: str) -> Layer:
-    full, own = (read_layer(BUNDLE / "workflow" / "config" / f"{each}.yaml") for each in ("full", name))
+    files = (BUNDLE / "workflow" / "config" / f"{each}.yaml" for each in ("full", name))
+    full, own = (as_layer(yaml.load(file.read_bytes(), yaml.CSafeLoader), file.parent) for file in files)
     for schedule in [*full["schedules"], *own.get("schedules", [])]:
         schedule.setdefault("origin", "tuned")
     _lift_limits(full, own)

@@ -8,11 +8,15 @@ LEAST_FOR_SHAPE = 3  # a similarity transform fits any two points
 
 
 def deformation(source: np.ndarray, target: np.ndarray) -> float:
-    """min ‖a·s + b − t‖ / ‖t − mean t‖ over complex a and b, for corresponding (n, 2) points s and t."""
+    """min ‖a·s + b − t‖ / ‖t − mean t‖ over complex a and b, for corresponding (n, 2) points s and t.
+
+    s may be mirrored first: an object that faces the other way is not deformed, and is no harder to learn.
+    """
     s, t = (points @ np.array([1, 1j]) for points in (source, target))
     s, t = s - s.mean(), t - t.mean()
     spread = np.linalg.norm(s) * np.linalg.norm(t)
-    return float(np.sqrt(max(0.0, 1 - (abs(np.vdot(s, t)) / spread) ** 2))) if spread else 1.0
+    fit = max(abs(np.vdot(s, t)), abs(np.dot(s, t)))
+    return float(np.sqrt(max(0.0, 1 - (fit / spread) ** 2))) if spread else 1.0
 
 
 def terciles(values: list[float]) -> np.ndarray:

@@ -16,7 +16,7 @@ from otgm.tasks import Experiment, Task
 
 PLUGINS = "OTGM_PLUGINS"
 _BUILT_IN = (
-    "accuracy partial partial_missing transfer noise noise_swap beta ablation partial_ablation "
+    "accuracy partial partial_missing transfer budget noise noise_swap beta ablation partial_ablation "
     "placement ari gwdr"
 )
 

@@ -7,14 +7,20 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-_DEFAULTS = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+_DEFAULTS: dict[str, Any] = {
+    "betas": (0.9, 0.999),
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 class Adam:
     """`groups` are those of `torch.optim.Adam`: each holds `params`, and may hold its own settings."""
 
     def __init__(self, groups: Iterable[dict[str, Any]], rate: float) -> None:
-        self.groups = []
+        self.groups: list[dict[str, Any]] = []
         for group in groups:
             given = group["params"]
             weights = [given] if isinstance(given, Tensor) else list(given)

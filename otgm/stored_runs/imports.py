@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -89,9 +89,15 @@ def _files_of(root: Path, *parts: str) -> list[Path]:
     return [stem / "__init__.py", *([] if stem == root else [stem.with_name(f"{stem.name}.py")])]
 
 
-def module_files(name: str, level: int, importer: Path, roots: tuple[Path, ...]) -> list[Path]:
+def module_files(
+    name: str,
+    level: int,
+    importer: Path,
+    roots: tuple[Path, ...],
+    is_file: Callable[[Path], bool] = Path.is_file,
+) -> list[Path]:
     """The files that importing `name` runs, outermost first, unless they belong to an installed library."""
-    found = (list(filter(Path.is_file, paths)) for paths in _candidates(name, level, importer, roots))
+    found = (list(filter(is_file, paths)) for paths in _candidates(name, level, importer, roots))
     return next(filter(None, found), [])
 
 
@@ -186,21 +192,28 @@ def _re_exports(path: Path) -> dict[str, _Import]:
     return {}
 
 
-def _files_behind(one: _Import, importer: Path, roots: tuple[Path, ...]) -> list[Path]:
-    """One solver of a package counts with its own files, and not with those of all the package's solvers."""
-    files = module_files(".".join(filter(None, [one.module, one.name])), one.level, importer, roots)
-    if files and one.name in _re_exports(files[-1]):
-        return _files_behind(_re_exports(files[-1])[one.name], files[-1], roots)
-    return [file for file in files[:-1] if not _re_exports(file)] + files[-1:]
+class Reader:
+    """It looks at each file once in its life. To see an edit, make a new one."""
 
+    def __init__(self) -> None:
+        self.module = cache(self._module)
+        self._re_exports, self._is_file = cache(_re_exports), cache(Path.is_file)
 
-def read_module(path: Path, roots: tuple[Path, ...]) -> Module:
-    code, imports, data_files = _stripped(path.read_bytes())
-    libraries, targets, runs = [], [], []
-    for one in imports:
-        files = _files_behind(one, path, roots)
-        libraries.append("" if files else one.module)
-        counted = [file for file in files if not _is_plumbing(file)]
-        targets += counted[-1:]
-        runs += counted
-    return Module(value_hash([code, libraries]) if code else "", tuple(targets), tuple(runs), data_files)
+    def _files_behind(self, one: _Import, importer: Path, roots: tuple[Path, ...]) -> list[Path]:
+        """One solver of a package counts with its own files, and not with those of all its solvers."""
+        name = ".".join(filter(None, [one.module, one.name]))
+        files = module_files(name, one.level, importer, roots, self._is_file)
+        if files and one.name in self._re_exports(files[-1]):
+            return self._files_behind(self._re_exports(files[-1])[one.name], files[-1], roots)
+        return [file for file in files[:-1] if not self._re_exports(file)] + files[-1:]
+
+    def _module(self, path: Path, roots: tuple[Path, ...]) -> Module:
+        code, imports, data_files = _stripped(path.read_bytes())
+        libraries, targets, runs = [], [], []
+        for one in imports:
+            files = self._files_behind(one, path, roots)
+            libraries.append("" if files else one.module)
+            counted = [file for file in files if not _is_plumbing(file)]
+            targets += counted[-1:]
+            runs += counted
+        return Module(value_hash([code, libraries]) if code else "", tuple(targets), tuple(runs), data_files)

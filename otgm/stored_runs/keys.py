@@ -1,28 +1,27 @@
 """The key of a step's code: what its files do, not how they are written or where they lie."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
 from otgm.files import file_hash, value_hash
 from otgm.shipped import PACKAGE
-from otgm.stored_runs.imports import Module, package_file, read_module, search_path
+from otgm.stored_runs.imports import Module, Reader, package_file, search_path
 from otgm.stored_runs.steps import Context
 from otgm.stored_runs.watching import content_hash, listing_hash
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt")
 _WEIGHT_SETTINGS = ("config.json", "preprocessor_config.json")
 WEIGHTS_ENTRY = "the backbone's weights"
-Reader = Callable[[Path, tuple[Path, ...]], Module]
 
 
-def closure(entry: Path, read: Reader = read_module) -> dict[Path, Module]:
+def closure(entry: Path, reader: Reader | None = None) -> dict[Path, Module]:
     """The file and all that it imports, however deep, plumbing and installed libraries aside."""
+    reader = reader or Reader()
     roots, found, waiting = search_path(entry), {}, [entry]
     while waiting:
         path = waiting.pop()
         if path not in found:
-            found[path] = read(path, roots)
+            found[path] = reader.module(path, roots)
             waiting += found[path].runs
     return found
 
@@ -44,9 +43,9 @@ def _content(path: Path, _listing: str) -> str:
     return content_hash(path)
 
 
-def hashes_from(entry: Path, read: Reader = read_module) -> dict[str, str]:
+def hashes_from(entry: Path, reader: Reader | None = None) -> dict[str, str]:
     """A hash for each file that `entry` runs or declares, by name. A module's is `<body>:<what it uses>`."""
-    modules, hashes = closure(entry, read), {}
+    modules, hashes = closure(entry, reader), {}
     for path, module in modules.items():
         # An import counts by what it finds, so moving a module changes none of its importers.
         found = [modules[target].body for target in module.targets]
@@ -79,7 +78,7 @@ class Code:
     """Today's code. Each file is read once in this object's life."""
 
     def __init__(self) -> None:
-        self._hashes_from = cache(partial(hashes_from, read=cache(read_module)))
+        self._hashes_from = cache(partial(hashes_from, reader=Reader()))
         self.weights = cache(lambda path: _weights_hash(path, listing_hash(path)))
         self._keys: dict[tuple[object, ...], str] = {}
 
@@ -108,7 +107,7 @@ def entry_files(stage: str, context: Context) -> list[Path]:
 
 def behaviour_hash(path: Path) -> str:
     """Of one file alone; empty if it is gone."""
-    return read_module(path, ()).body if path.is_file() else ""
+    return Reader().module(path, ()).body if path.is_file() else ""
 
 
 def differing(old: dict[str, str], new: dict[str, str]) -> str:

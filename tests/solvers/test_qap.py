@@ -150,3 +150,16 @@ def test_bad_input_is_refused_by_pair(argument, value, message):
     batch[argument][1, 0, 0] = value
     with pytest.raises(OtgmError, match=f"Pair 1 .*{message}"):
         solve_qap(*batch)
+
+
+@pytest.mark.parametrize("sizes", [(70, 70), (90, 66)])
+def test_large_graphs_end_as_low_as_after_the_long_search(monkeypatch, sizes):
+    problems = problems_of([sizes] * 6 + [(5, 7)])
+    quick = solved(problems)
+    assert all(len(set(m[m >= 0])) == (m >= 0).sum() for m in quick)
+    monkeypatch.setattr("otgm.transport.qap_search.LARGE", 1000)
+    objectives = [
+        [qap_objective(*problem, matching) for problem, matching in zip(problems, matchings, strict=True)]
+        for matchings in (quick, solved(problems))
+    ]
+    assert np.mean(np.divide(*objectives)) > 0.99

@@ -46,6 +46,10 @@ experiments:
     methods: [otgm, otgm-fused, otgm-atlas, url, common, common-plus, lightglue, hungarian]
   transfer:
     datasets: [lsp, animal-pose]
+  budget:
+    datasets: [lsp]
+    methods: [otgm, otgm-fused, otgm-atlas, url, bbgm, common, ngmv2, lightglue]
+    factors: [0.2, 1, 4]
   noise:
     datasets: [willow, lsp, cub]
     methods: [otgm, otgm-fused, otgm-trust, otgm-atlas, url, bbgm, common, asar, infonce]

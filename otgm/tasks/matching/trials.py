@@ -27,6 +27,7 @@ class Trial:
     method: str
     scheduled_as: str = ""  # another experiment, whose schedules hold for this one too
     sweep: bool = False  # train at `sweep_training`
+    steps_factor: float = 1.0  # train for so many times the usual steps
     noise: float = 0.0
     noise_kind: str | None = None  # None takes the config's
     variant: str = ""
@@ -110,6 +111,7 @@ def settings_of(
         training |= layer.model_dump(exclude_none=True)
         if layer.learning_rate:
             rate_origin = origin
+    training["steps"] = max(round(trial.steps_factor * training["steps"]), 1)
     source = source_file(config, trial.method)
     options = resolved_options(trial.method, source, declared, options | trial.options)
     return Settings(Training(**training), options, rate_origin)

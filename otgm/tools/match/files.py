@@ -103,8 +103,8 @@ def match_listed_pairs(arguments: Namespace) -> int:
                 tqdm.write(f"otgm: skipped line {line} of {listing}: {error}", sys.stderr)
                 continue
             table = _partners(model, [first, second], [first_points, second_points])
-            table.insert(0, "source_image", pairs.at[line, "source"])
-            table.insert(1, "target_image", pairs.at[line, "target"])
+            table.insert(0, "source_image", str(pairs.at[line, "source"]))
+            table.insert(1, "target_image", str(pairs.at[line, "target"]))
             tables.append(table)
     _print_notes(model, doubts)
     if not tables:

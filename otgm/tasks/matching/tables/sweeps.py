@@ -125,3 +125,7 @@ def ablation_tables(results: list[Result]) -> Iterator[Table]:
             ],
             warning=validation_warning(results),
         )
+
+
+def budget_exhibits(results: list[Result]) -> Iterator[Table]:
+    yield from ()
