@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from otgm.nn.spline_cpu import REORDER
 from otgm.transport.compilation import cached_njit
-from otgm.transport.lanes import read_row, write_row
+from otgm.transport.lane_arrays import read_row, write_row
 
 CHANNELS = 16  # which in float32 are one row of lanes
 

@@ -18,7 +18,7 @@ from torch.autograd.function import once_differentiable
 
 from otgm.nn.processor import HAS_AVX512, ON_AMD
 from otgm.transport.compilation import cached_njit
-from otgm.transport.lanes import transposed
+from otgm.transport.lane_arrays import transposed
 
 TILE_ROWS, TILE_COLUMNS = 6, 64  # 24 of the 32 registers
 SQUARE = 16  # the numbers in a register

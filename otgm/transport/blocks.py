@@ -7,7 +7,8 @@ from numba import njit
 from torch import Tensor
 
 from otgm.transport.compilation import cached_njit
-from otgm.transport.lanes import BYTES, empty, gather, gather_square, scatter, scatter_square
+from otgm.transport.lane_arrays import empty, gather, gather_square, scatter, scatter_square
+from otgm.transport.lanes import BYTES
 
 Block = Any  # an array of lanes, which exists only inside compiled code
 

@@ -25,7 +25,8 @@ from otgm.transport.blocks import (
     total,
 )
 from otgm.transport.descent import LONGEST_MOVE, SMALLEST_SHARE
-from otgm.transport.lanes import BYTES, anywhere, empty, gather, scatter, spread, where
+from otgm.transport.lane_arrays import empty, gather, scatter, spread
+from otgm.transport.lanes import BYTES, anywhere, where
 from otgm.transport.step_size import PROHIBITIVE, SHARE_OF_GAP, SMALLEST_GAP
 
 ROUNDING = float(np.finfo(np.float64).eps)

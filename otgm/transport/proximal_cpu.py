@@ -23,7 +23,8 @@ from otgm.transport.blocks import (
     subroutine,
     total,
 )
-from otgm.transport.lanes import BYTES, empty, gather, scatter, where
+from otgm.transport.lane_arrays import empty, gather, scatter
+from otgm.transport.lanes import BYTES, where
 
 # How much the rounding of the costs may change an entry of the plan, as a share of it.
 LARGEST_ERROR = 1e-4

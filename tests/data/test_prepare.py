@@ -228,7 +228,7 @@ def test_deformation_is_the_residual_of_the_best_similarity():
         np.sqrt(residual / (8 * target.var(0).sum()))
     )
     assert deformations.deformation(source, source @ [[0, 2], [-2, 0]] + 5) == pytest.approx(0, abs=1e-6)
-    assert deformations.deformation(source, source * [1, -1]) > 0.5
+    assert deformations.deformation(source, source * [1, -1]) == pytest.approx(0, abs=1e-6)
     assert deformations.terciles([0.9, 0.1, 0.5, 0.2, 0.8, 0.4]).tolist() == [2, 0, 1, 0, 2, 1]
 
 

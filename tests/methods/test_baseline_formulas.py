@@ -15,6 +15,7 @@ from torch.nn import functional
 from torch_geometric.nn import TransformerConv
 
 from otgm.api import FeatureMaps, PairBatch, Targets
+from otgm.config.names import METHOD_SOURCES
 from otgm.errors import OtgmError
 from otgm.methods.plugin import build_matcher
 from otgm.methods.rejection import gives_scores
@@ -68,7 +69,9 @@ def affinity_matrix(batch, pair, nodes, edge_affinity):
 
 def test_every_baseline_can_reject_and_those_trained_on_whole_graphs_say_so():
     matchers = {
-        path.stem: built(path.stem) for path in (ROOT / "baselines").glob("*.py") if path.stem != "url"
+        path.stem: built(path.stem)
+        for path in METHOD_SOURCES.values()
+        if path.parent.name == "baselines" and path.stem != "url"
     }
     assert all(map(gives_scores, matchers.values()))
     whole = {name for name, matcher in matchers.items() if matcher.learns and matcher.trains_on_unmatched}

@@ -10,7 +10,8 @@ from numba import njit
 
 from otgm.transport import fused_gromov_wasserstein, partial_fused_gromov_wasserstein, wasserstein
 from otgm.transport.blocks import MOST_NODES
-from otgm.transport.lanes import BYTES, LOWEST_EXPONENT, gather, scatter
+from otgm.transport.lane_arrays import gather, scatter
+from otgm.transport.lanes import BYTES, LOWEST_EXPONENT
 
 SOLVERS = {
     "wasserstein": lambda cost, _, __, *masks, **options: wasserstein(cost, *masks, **options),

@@ -15,8 +15,8 @@ X, EDGES, PSEUDO = REFERENCE["x"], REFERENCE["edge_index"], REFERENCE["pseudo"]
 
 @pytest.fixture(params=["compiled", "compiled, on AMD", "plain torch"])
 def layer(request, monkeypatch):
-    monkeypatch.setattr("otgm.nn.spline_cpu.ON_AMD", "AMD" in request.param)
-    monkeypatch.setattr("otgm.nn.spline_cpu.FEW", 0)
+    monkeypatch.setattr("otgm.nn.products.ON_AMD", "AMD" in request.param)
+    monkeypatch.setattr("otgm.nn.products.FEW", 0)
     if request.param == "plain torch":
         monkeypatch.setattr(spline.CpuSplineConv, "apply", spline.convolve_anywhere)
     layer = SplineConv(6, 4).double()
@@ -81,7 +81,7 @@ def test_frozen_weights_still_pass_a_gradient_to_the_input(layer):
 
 
 def test_the_order_of_factors_for_wide_layers_gives_the_same_gradient(layer, monkeypatch):
-    monkeypatch.setattr("otgm.nn.spline_cpu.WIDE", 1)
+    monkeypatch.setattr("otgm.nn.products.WIDE", 1)
     test_frozen_weights_still_pass_a_gradient_to_the_input(layer)
 
 
