@@ -17,6 +17,7 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
+from tqdm import tqdm
 
 from benchmarks.augmented_digits import augmented_digits
 from benchmarks.harness import RESULTS
@@ -59,7 +60,8 @@ def measure(method: str, folder: Path) -> dict[str, object]:
 def main(count: str = "1000000") -> None:
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         pool.submit(write_rows, Path(name), int(count)).result()
-        table = pd.DataFrame(pool.map(measure, METHODS, [Path(name)] * len(METHODS)))
+        measured = pool.map(measure, METHODS, [Path(name)] * len(METHODS))
+        table = pd.DataFrame(tqdm(measured, "methods", len(METHODS)))
     write_text(RESULTS / "cluster-million.csv", table.to_csv(index=False))
     print(table.to_string(index=False))
 

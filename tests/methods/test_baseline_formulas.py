@@ -68,11 +68,8 @@ def affinity_matrix(batch, pair, nodes, edge_affinity):
 
 
 def test_every_baseline_can_reject_and_those_trained_on_whole_graphs_say_so():
-    matchers = {
-        path.stem: built(path.stem)
-        for path in METHOD_SOURCES.values()
-        if path.parent.name == "baselines" and path.stem != "url"
-    }
+    names = [path.stem for path in METHOD_SOURCES.values() if path.parent.name == "baselines"]
+    matchers = {name: built(name) for name in names if name != "url"}
     assert all(map(gives_scores, matchers.values()))
     whole = {name for name, matcher in matchers.items() if matcher.learns and matcher.trains_on_unmatched}
     assert whole == {"asar", "bbgm", "common", "common_plus", "infonce", "lightglue", "ngmv2"}
