@@ -112,6 +112,7 @@ def short_rows(work: Path) -> Iterator[dict[str, object]]:
     pool = trained(work / "pool", REFERENCE_SEEDS + NEW_SEEDS)
     reference, twos = taken(pool, REFERENCE_SEEDS), np.reshape(NEW_SEEDS, (-1, 2))
     yield row("short", "2 new seeds", [(taken(pool, seeds), reference) for seeds in twos])
+    yield row("short", "1 new seed", [(taken(pool, [seed]), reference) for seed in NEW_SEEDS])
     threads = [
         trained(work / f"threads-{count}", REFERENCE_SEEDS, OMP_NUM_THREADS=count, MKL_NUM_THREADS=count)
         for count in "234"
@@ -122,6 +123,9 @@ def short_rows(work: Path) -> Iterator[dict[str, object]]:
     )
 
     random = np.random.default_rng(0)
+    draws = [random.permutation(NEW_SEEDS) for _ in range(1000)]
+    trials = [(taken(pool, seeds[:1]), taken(pool, seeds[1:3])) for seeds in draws]
+    yield row("short", "1 new seed against 2, drawn at random", trials, power=False)
     for old, new in ((3, 3), (2, 2), (3, 1)):
         draws = [random.permutation(NEW_SEEDS) for _ in range(200)]
         trials = [(taken(pool, s[-new:], range(new)), taken(pool, s[:old], range(old))) for s in draws]

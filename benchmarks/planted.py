@@ -17,8 +17,3 @@ def noisy_copy(rng: np.random.Generator, values: np.ndarray, truth: np.ndarray, 
     """`values` (B,n,d) with row i moved to row truth[i], plus Gaussian noise."""
     moved = np.take_along_axis(values, truth.argsort(1)[:, :, None], axis=1)
     return moved + rng.normal(0, noise, values.shape)
-
-
-def recovered(truth: np.ndarray, matchings: list) -> float:
-    """The share of `truth` (B,n) that the matchings of successive batches agree with."""
-    return float((np.concatenate(matchings) == truth).mean())

@@ -165,13 +165,10 @@ class MadeUpRuns:
             cell = {"experiment": experiment, "dataset": dataset, "method": method, "seed": seed}
             self.cells.append(cell | _kind(experiment, "cluster") | {"folders": folders, "problem": problem})
 
-    def report(self, preset="demo", titles=None):
-        """The names of the files that it wrote, and of the tables that it would print."""
-        write_report(report := Report(self.out, [Cell(**cell) for cell in self.cells], titles), preset)
-        return {
-            "files": [*read_json(self.out / "cells.json")["files"], "cells.json"],
-            "tables": [f"tables/{table.name}.md" for table in report.tables if table.printed],
-        }
+    def report(self, preset="demo", titles=None, **options):
+        """The names of the files that it wrote."""
+        write_report(Report(self.out, [Cell(**cell) for cell in self.cells], titles, **options), preset)
+        return {"files": [*read_json(self.out / "cells.json")["files"], "cells.json"]}
 
     def text(self, name):
         return (self.out / name).read_text(encoding="utf-8")

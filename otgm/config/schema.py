@@ -132,6 +132,8 @@ class Config(Section):
     methods: dict[str, Method]
     experiments: dict[str, Any]  # each experiment checks its own settings
     select: Selection = Selection()
+    baselines: Literal["trained", "committed"] = "trained"
+    published_rows: bool = True
 
     def selecting(self, **names: list[str]) -> "Config":
         """The same config with other `datasets`, `methods` or `experiments` selected."""

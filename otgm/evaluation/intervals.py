@@ -1,18 +1,18 @@
 """A confidence interval for the difference between two methods on the same frozen pairs.
 
 Pairs share images, and all pairs of a run share its seed, so the units that vary independently are images
-and seeds. Both are resampled by the jackknife: leave one out, with every pair that it touches, and score
-again. The two margins m = t(units − 1) · standard error add as √(m_images² + m_seeds²), which holds the
-level whichever of the two dominates, even with two or three seeds (Banerjee's interval).
+and seeds. The images' variance is the jackknife's: leave one out, with every pair that it touches, and score
+again. The variances add, and Student's t takes Satterthwaite's degrees of freedom for their sum. So many
+images make up for few seeds, as far as the images' variance is the larger one.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from otgm.evaluation.metrics import Ratio, percent
 from otgm.evaluation.pair_lists import Group
@@ -40,20 +40,33 @@ class Difference:
         return "within noise" if self.within_noise else f"{a if self.mean > 0 else b} is better"
 
 
-@cache
-def _student(freedom: int) -> float:
-    return float(stats.t.ppf((1 + LEVEL) / 2, freedom))
+class Variance(NamedTuple):
+    """One source's part in the variance of a mean."""
+
+    value: float
+    freedom: int
 
 
-def jackknife_margin(left_out: np.ndarray) -> float:
-    """From the n values that a statistic takes with each unit left out in turn."""
-    n = len(left_out)
-    return _student(n - 1) * float(np.sqrt((n - 1) * left_out.var()))
+def margin(*parts: Variance) -> float:
+    total = sum(part.value for part in parts)
+    if not 0 < total < np.inf:
+        return total
+    freedom = 1 / sum((part.value / total) ** 2 / part.freedom for part in parts)
+    return float(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(total))
 
 
-def seed_margin(values: np.ndarray) -> float:
-    """The margin of a mean over seeds. One seed shows no spread, and callers say so."""
-    return _student(len(values) - 1) * float(stats.sem(values)) if len(values) > 1 else 0.0
+def jackknife_variance(left_out: np.ndarray) -> Variance:
+    """From the n values that a statistic takes with each unit left out in turn; NaN where nothing remains."""
+    if len(left_out) < 2 or np.isnan(left_out).any():
+        return Variance(np.inf, 1)
+    return Variance(float((len(left_out) - 1) * left_out.var()), len(left_out) - 1)
+
+
+def seed_variance(values: np.ndarray) -> Variance:
+    """Of a mean over seeds. One seed shows no spread, and callers say so."""
+    if len(values) == 1:
+        return Variance(0.0, 1)
+    return Variance(float(values.var(ddof=1) / len(values)), len(values) - 1)
 
 
 def scores_without_each_image(group: Group, ratio: Ratio) -> np.ndarray:
@@ -77,51 +90,30 @@ def scores_without_each_image(group: Group, ratio: Ratio) -> np.ndarray:
     return np.mean(list(map(total, *ratio)), 0) / np.where(classes_left > 0, classes_left, np.nan)
 
 
-def _image_margin(left_out: np.ndarray) -> float:
-    return np.inf if np.isnan(left_out).any() else jackknife_margin(left_out)
-
-
 def margin_of(result: Result, group: Group, metric: str | None = None) -> float:
     """Of one method's own score, in points."""
-    images = _image_margin(scores_without_each_image(group, result.ratio(metric)))
-    return float(np.hypot(images, seed_margin(result.scores(group, metric))))
+    images = jackknife_variance(scores_without_each_image(group, result.ratio(metric)))
+    return margin(images, seed_variance(result.scores(group, metric)))
 
 
-def _images_margin(a: Result, b: Result, group: Group, metric: str | None) -> float:
-    left_a, left_b = (scores_without_each_image(group, result.ratio(metric)) for result in (a, b))
-    return _image_margin(left_a - left_b)
-
-
-def seed_difference(a: np.ndarray, b: np.ndarray, paired: bool) -> Difference:
-    """Of two means over seeds. Equal seeds are paired, since they give the same batches and noise."""
-    margin = seed_margin(a - b) if paired else np.hypot(seed_margin(a), seed_margin(b))
-    return Difference(float(a.mean() - b.mean()), float(margin))
+def seed_difference(a: np.ndarray, b: np.ndarray, paired: bool, *others: Variance) -> Difference:
+    """Of two means over seeds. `others` are the further sources of its variance."""
+    seeds = [seed_variance(a - b)] if paired else [seed_variance(a), seed_variance(b)]
+    if not paired and len(a) == len(b) == 2 and np.ptp(a) and np.ptp(b):
+        seeds = [Variance(seeds[0].value + seeds[1].value, 2)]  # pooled, or t could be 12.7 and any gap a tie
+    return Difference(float(a.mean() - b.mean()), margin(*seeds, *others))
 
 
 def difference(a: Result, b: Result, group: Group, metric: str | None = None) -> Difference:
-    """A − B on one group of pairs, in points."""
-    seeds = seed_difference(a.scores(group, metric), b.scores(group, metric), a.seeds == b.seeds)
-    return Difference(seeds.mean, float(np.hypot(_images_margin(a, b, group, metric), seeds.margin)))
+    """A − B on one group of pairs, in points.
 
-
-def scores_tie(a: np.ndarray, b: np.ndarray, paired: bool = False, images_margin: float = 0.0) -> bool:
-    """Whether two methods' scores over seeds earn a table's mark of a tie.
-
-    With two seeds t is 12.7, and the interval of `difference` holds zero across gaps that nobody would call a
-    tie. There the two methods' spreads are pooled, as in Student's two-sample test, which makes t 4.3.
+    Forms of one method start from the same weights, so their seeds are paired. Two methods' seeds hardly go
+    together, and pairing them would only halve the degrees of freedom.
     """
-    if min(len(a), len(b)) == 2:
-        freedom = len(a) + len(b) - 2
-        variance = (len(a) * a.var() + len(b) * b.var()) / freedom
-        seeds = _student(freedom) * np.sqrt(variance * (1 / len(a) + 1 / len(b)))
-    else:
-        seeds = seed_difference(a, b, paired).margin
-    return Difference(a.mean() - b.mean(), np.hypot(images_margin, seeds)).within_noise
-
-
-def results_tie(a: Result, b: Result, group: Group, metric: str | None = None) -> bool:
-    scores_a, scores_b = a.scores(group, metric), b.scores(group, metric)
-    return scores_tie(scores_a, scores_b, a.seeds == b.seeds, _images_margin(a, b, group, metric))
+    paired = a.cell.method == b.cell.method and a.seeds == b.seeds
+    left_a, left_b = (scores_without_each_image(group, result.ratio(metric)) for result in (a, b))
+    images = jackknife_variance(left_a - left_b)
+    return seed_difference(a.scores(group, metric), b.scores(group, metric), paired, images)
 
 
 def tied_with_best(values: dict[int, float], tie: Callable[[int, int], bool]) -> list[int]:

@@ -16,6 +16,9 @@ def _mention(kind: str, name: str, within: str = "") -> str:
     return f"\ufdd0{kind}\ufdd1{name}\ufdd1{within}\ufdd2"
 
 
+BORROWED_MARK = _mention("mark", "*")
+
+
 def method(name: str) -> str:
     return _mention("method", name)
 
@@ -33,14 +36,20 @@ def affinity(name: str) -> str:
 
 
 def label_of(cell: Cell) -> str:
-    """Its method and variant."""
-    return method(cell.method) + cell.label.removeprefix(cell.method)
+    """Its method and variant, and a mark if it was not trained here."""
+    variant = f" ({_mention('variant', cell.variant)})" if cell.variant else ""
+    return method(cell.method) + variant + (BORROWED_MARK if cell.is_borrowed else "")
 
 
 def dataset_of(cell: Cell) -> str:
     if cell.tested_on:
         return f"{dataset(cell.trained_on)}-to-{dataset(cell.tested_on)}"
     return dataset(cell.dataset)
+
+
+def names_in(text: str) -> list[str]:
+    """Of the methods and data sets that it mentions."""
+    return [name for kind, name, _ in _MENTION.findall(text) if kind in ("method", "dataset")]
 
 
 def as_typed(kind: str, name: str, within: str) -> str:

@@ -1,4 +1,4 @@
-"""What a reader must know: how the figures were made, and where our methods depart from the papers.
+"""What a reader must know: how the figures were made, and where the methods depart from the papers.
 
 The texts hold mentions, so `mention.spelled` comes before they are shown.
 """
@@ -13,39 +13,42 @@ from otgm.helpers import counted, grouped
 from otgm.stored_runs.cells import Cell, rates_in_words
 
 METHODS = "methods"
+SETTING = "setting"  # the topic of what a caption holds; the other briefs stand below the table or figure
 
 
 class Note(NamedTuple):
     text: str
-    brief: str = ""  # what a paper's caption says of it, if anything
+    brief: str = ""  # what a paper says of it, if anything
     topic: str = ""  # notes on one topic share a line
+    on_published: bool = False  # it goes with the published rows
 
     @classmethod
     def in_full(cls, text: str, topic: str = "") -> "Note":
-        """A note that a caption says word for word."""
+        """A note that a paper says word for word."""
         return cls(text, text, topic)
 
     def worded(self, spelling: mention.Spelling) -> "Note":
-        return Note(*(mention.spelled(part, spelling) for part in self))
+        return self._replace(
+            text=mention.spelled(self.text, spelling), brief=mention.spelled(self.brief, spelling)
+        )
 
 
-_ADDITION = "{} is our addition."
-# Each method's note, and its brief form. `{}` stands for the method.
+_ADDITION = "{} is the otgm suite's addition."
+_NOT_THE_PAPERS = "{} is the otgm suite's addition, not the paper's."
+# Each method's note, and its brief form. `{}` stands for the method. In a paper, "our" would be the user's.
 _METHOD_NOTES = {
-    "otgm": ("Our OTGM is a reconstruction from the paper's appendix.", "{} is a reconstruction."),
-    "otgm-fused": ("{} is our addition, not the paper's.", _ADDITION),
-    "otgm-trust": ("{} is our addition, not the paper's.", _ADDITION),
-    "otgm-atlas": (
-        "{} is our addition, not the paper's; learning from keypoint names is URL's idea.",
-        _ADDITION,
-    ),
-    "otgm-place": ("{} is our addition, not the paper's.", _ADDITION),
-    "lightglue": ("{} is LightGlue's architecture, trained here on our encoder.", ""),
+    "otgm": ("OTGM is a reconstruction from the paper's appendix.", "{} is a reconstruction."),
+    "otgm-fused": (_NOT_THE_PAPERS, _ADDITION),
+    "otgm-trust": (_NOT_THE_PAPERS, _ADDITION),
+    "otgm-atlas": (f"{_NOT_THE_PAPERS} Learning from keypoint names is URL's idea.", _ADDITION),
+    "otgm-place": (_NOT_THE_PAPERS, _ADDITION),
+    "lightglue": ("{} is LightGlue's architecture, trained here on the shared encoder.", ""),
     "rrwm": ("{} is not trained.", ""),
-    "bbgm": ("Our BBGM has its own QAP solver.", "{} has its own QAP solver."),
+    "bbgm": ("BBGM has its own QAP solver here, not the authors'.", "{} has its own QAP solver."),
     "hungarian": ("{} is not trained.", ""),
 }
 _FROZEN_ASAR = ("With a frozen backbone, ASAR attacks keypoints only.", "{} attacks keypoints only.")
+_PUBLISHED_SIZES = {"cub": ("category", "species", 200), "animal-pose": ("image", "images", 4608)}
 _AVERAGING = {
     "pairs": "the mean of its pairs' scores",
     "keypoints": "on the counts of all its pairs together",
@@ -59,7 +62,7 @@ def lines_of(notes: Iterable[Note]) -> list[str]:
 
 def _method_caveat(cell: Cell) -> tuple[str, str]:
     if cell.own:
-        outside = cell.problem is None and "external" in cell.folders.get(cell.main, "").split("/")
+        outside = cell.problem is None and cell.main == "predict"
         return "Method {} is the user's own" + (", predicted by other code." if outside else "."), ""
     if cell.method == "asar" and cell.backbone.endswith("frozen"):
         return _FROZEN_ASAR
@@ -67,13 +70,13 @@ def _method_caveat(cell: Cell) -> tuple[str, str]:
 
 
 def method_notes(cells: Iterable[Cell]) -> list[Note]:
-    """A caption names all our additions in one sentence."""
+    """A caption names all the suite's additions in one sentence."""
     caveats = dict.fromkeys((mention.method(cell.method), *_method_caveat(cell)) for cell in cells)
     additions = [name for name, _, brief in caveats if brief == _ADDITION]
     notes = []
     for name, text, brief in caveats:
         if brief == _ADDITION and len(additions) > 1:
-            brief = f"{', '.join(additions)} are our additions." if name == additions[0] else ""
+            brief = f"{', '.join(additions)} are the otgm suite's additions." if name == additions[0] else ""
         else:
             brief = brief.format(name)
         if text:
@@ -88,10 +91,10 @@ def method_note(cells: Iterable[Cell]) -> str:
 def seeds_note(cells: Iterable[Cell]) -> Note:
     seeds = sorted({cell.seed for cell in cells if cell.problem is None})
     if len(seeds) == 1:
-        return Note(f"One seed ({seeds[0]}), so the spread over seeds is unknown.", "One seed.", "setting")
+        return Note(f"One seed ({seeds[0]}), so the spread over seeds is unknown.", "One seed.", SETTING)
     if not seeds:
         return Note("")
-    return Note(f"Seeds {', '.join(map(str, seeds))}.", f"{len(seeds)} seeds.", "setting")
+    return Note(f"Seeds {', '.join(map(str, seeds))}.", f"{len(seeds)} seeds.", SETTING)
 
 
 def budget_note(cells: Iterable[Cell]) -> str:
@@ -99,6 +102,11 @@ def budget_note(cells: Iterable[Cell]) -> str:
     budgets = grouped(trained, lambda cell: cell.budget)
     if len(budgets) == 1:
         return f"Training: {next(iter(budgets))}."
+    rows = grouped(trained, lambda cell: cell.row).values()
+    shapes = {(cell.training.batch, cell.training.width) for cell in trained if cell.training}
+    if len(shapes) == 1 and any(len(grouped(own, lambda cell: cell.budget)) > 1 for own in rows):
+        batch, width = shapes.pop()  # the steps are what the table varies
+        return f"Training: {counted(batch, 'pair')} a step at width {width}."
     sentences = []
     for budget, members in budgets.items():
         datasets, methods = grouped(members, mention.dataset_of), grouped(members, lambda c: c.method)
@@ -111,7 +119,7 @@ def budget_note(cells: Iterable[Cell]) -> str:
 def setting_notes(cells: Sequence[Cell]) -> list[Note]:
     rates = rates_in_words((cell for cell in cells if cell.problem is None), mention.method)
     return [
-        Note.in_full(budget_note(cells), "setting"),
+        Note.in_full(budget_note(cells), SETTING),
         seeds_note(cells),
         Note(f"Learning rates: {rates}." if rates else ""),
     ]
@@ -125,6 +133,19 @@ def _noise_note(cells: Iterable[Cell]) -> Note:
     return Note(f"{meaning}; test pairs are clean.", f"{meaning}.")
 
 
+def _subset(dataset: str, pairs: PairList) -> str:
+    """Some images of a whole set are never usable, so it takes a gap of a half to call one a subset."""
+    if dataset not in _PUBLISHED_SIZES:
+        return ""
+    column, noun, published = _PUBLISHED_SIZES[dataset]
+    found = pairs.objects[column].nunique()
+    return (
+        f"{mention.dataset(dataset)} is a subset: {found:,} of its {published:,} {noun}."
+        if found < published / 2
+        else ""
+    )
+
+
 def _data_note(dataset: str, pairs: PairList) -> Note:
     summary = pairs.summary
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in summary["dropped"].items() if count)
@@ -134,7 +155,8 @@ def _data_note(dataset: str, pairs: PairList) -> Note:
         f"Dropped: {dropped}." if dropped else "Nothing was dropped.",
         *summary["notes"],
     ]
-    return Note(" ".join(sentences))
+    subset = _subset(dataset, pairs)
+    return Note(" ".join(filter(None, [*sentences, subset])), subset)
 
 
 def _averaging_notes(datasets: dict[str, PairList]) -> list[Note]:
@@ -154,6 +176,13 @@ def standing_notes(cells: Iterable[Cell]) -> list[Note]:
 
     notes = []
     for said, members in grouped(filter(words, cells), words).items():
+        if members[0].is_borrowed:
+            notes.append(
+                Note.in_full(
+                    f"{mention.BORROWED_MARK} Not trained here: from the otgm suite's committed run."
+                )
+            )
+            continue
         methods, datasets = (
             ", ".join(grouped(members, key)) for key in (mention.label_of, mention.dataset_of)
         )
@@ -188,7 +217,7 @@ def figure_notes(results: Sequence[Result]) -> list[Note]:
     )
     learners = ", ".join(dict.fromkeys(mention.label_of(r.cell) for r in results if r.learns_from_names))
     return [
-        Note.in_full(f"Backbone: {usual}{others}."),
+        Note.in_full(f"Backbone: {usual}{others}.", SETTING),
         Note.in_full(learners and f"Trained with keypoint names: {learners}."),
         *matching_notes(results),
     ]

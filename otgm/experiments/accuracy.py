@@ -19,8 +19,9 @@ class Accuracy(MatchingExperiment):
 
     def exhibits(self, results: list[Any]) -> Iterable[Any]:
         from otgm.tasks.matching.tables.accuracy import accuracy_tables
+        from otgm.tasks.matching.tables.matched_pairs import matched_pairs
 
-        return accuracy_tables(results)
+        return [*accuracy_tables(results), *matched_pairs(results)]
 
     def appendix(self, results: list[Any]) -> dict[str, Iterable[Any]]:
         from otgm.tasks.matching.tables.running_time import running_time_tables

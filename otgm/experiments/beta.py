@@ -40,9 +40,9 @@ class Beta(MatchingExperiment):
         return planner.within(Scope(datasets=settings.datasets)).on_every_set(trials)
 
     def exhibits(self, results: list[Any]) -> Iterable[Any]:
-        from otgm.tasks.matching.tables.sweeps import beta_tables
+        from otgm.tasks.matching.tables.sweeps import beta_exhibits
 
-        return beta_tables(results)
+        return beta_exhibits(results)
 
 
 EXPERIMENT = Beta()

@@ -13,6 +13,7 @@ from otgm.gate.scores import Key, ScoresByKey, read_results, task_of_file
 from otgm.helpers import counted
 from otgm.shipped import BUNDLE, PACKAGE
 from otgm.stored_runs.cells import Cell, folds_apart
+from otgm.stored_runs.committed import results_folder
 from otgm.stored_runs.ledger import MANIFEST, Manifest
 from otgm.stored_runs.stale_cells import stored_recipes
 
@@ -83,6 +84,7 @@ def check(
     experiments: Sequence[str] | None = None,
 ) -> tuple[bool, str]:
     """Whether `results`, a folder or one of its result files, keeps to the reference; and a report."""
+    results = results_folder(results)
     one_task = task_of_file(results) if results.is_file() else None
     folder, names = results.parent if one_task else results, [task.result_file for task in tasks().values()]
     files = [results] if one_task else [results / name for name in names if (results / name).is_file()]

@@ -5,11 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
+from statistics import fmean
+from tempfile import NamedTemporaryFile
+from textwrap import shorten
 
 from tabulate import tabulate
 
 from otgm.gate.scores import Key
 from otgm.helpers import counted, grouped
+
+MOST_SHOWN = 12  # findings, so that the verdict fits on a screen
 
 
 class Damage(Enum):
@@ -83,12 +88,37 @@ def _score_count(findings: Iterable[Finding]) -> int:
     return len({key for finding in findings for key in finding.keys})
 
 
+def _table(findings: Iterable[Finding]) -> str:
+    header = ["Experiment", "Data set", "Method", "Setting", "Score", "Reference", "Result", "Tolerance"]
+    return tabulate(map(_line, findings), [*header, "Problem"], disable_numparse=True)
+
+
+def _in_brief(findings: list[Finding]) -> list[Finding]:
+    """Some of each kind, overall scores first. Missing scores share a line, which names their data sets."""
+    kinds, brief = grouped(findings, lambda finding: finding.damage), []
+    for damage, own in kinds.items():
+        if damage is Damage.MISSING and len(own) > 1:
+            keys = [finding.keys[0] for finding in own]
+            datasets = shorten(", ".join(dict.fromkeys(key.dataset for key in keys)), 60, placeholder=" …")
+            brief.append(Finding(keys, damage, f"on {datasets}", fmean(finding.expected for finding in own)))
+        else:
+            own.sort(key=lambda finding: not finding.keys[0].is_main)
+            brief += own[: max(MOST_SHOWN // len(kinds), 1)]
+    return brief
+
+
 def shown(verdict: Verdict, checked: int, path: Path) -> str:
     total = f"{counted(checked, 'score')} of {path}."
     if not verdict.findings:
         return "\n".join([f"Passed: {total}", *verdict.notes])
-    header = ["Experiment", "Data set", "Method", "Setting", "Score", "Reference", "Result", "Tolerance"]
-    table = tabulate(map(_line, verdict.findings), [*header, "Problem"], disable_numparse=True)
+    table = _table(verdict.findings)
+    if len(verdict.findings) > MOST_SHOWN:
+        with NamedTemporaryFile(
+            "w", encoding="utf-8", prefix="otgm-check-", suffix=".txt", delete=False
+        ) as file:
+            print(table, file=file)
+        table = _table(_in_brief(verdict.findings))
+        table += f"\nAll {len(verdict.findings):,} findings are in {file.name}"
     kinds = [
         f"- {damage.label.capitalize()}: {counted(_score_count(own), 'score')}. {damage.advice}"
         for damage, own in grouped(verdict.findings, lambda finding: finding.damage).items()

@@ -5,17 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, median_low
 from unicodedata import normalize
 
+import numpy as np
+from scipy.special import bdtrc
+
 from otgm.config.names import IN_BFLOAT16
 from otgm.data.user_csv import name_key
 from otgm.experiments import experiments
-from otgm.gate.findings import Damage, Finding, Verdict
+from otgm.gate.findings import Damage, Finding, Verdict, in_words
 from otgm.gate.scores import Key, Scores, ScoresByKey, spelled
-from otgm.gate.tolerances import FLOOR_OF_ALL, Change, changes
+from otgm.gate.tolerances import FALSE_ALARMS, FLOOR_OF_ALL, Change, changes
 from otgm.helpers import counted, grouped
 from otgm.stored_runs.cells import Cell
 
 GROUP_SHARE = 0.5  # of their tolerances, which a group's scores may use on average
 LARGE_RISE = 5.0  # points; halving the errors is large too
+BAD_TRAININGS = 0.003  # the share that end further below the other seeds than the tolerance foresees
 _MUST_AGREE = {
     "backbone": Damage.OTHER_BACKBONE,
     "budget": Damage.OTHER_BUDGET,
@@ -130,6 +134,22 @@ def _group_findings(moved: dict[Key, Change]) -> Iterator[Finding]:
             yield _group_finding(moved, keys, Damage.METHOD_FELL)
 
 
+def _unlucky_rows(moved: dict[Key, Change], found: ScoresByKey, reference: ScoresByKey) -> list[Key]:
+    """Rows of one new seed that fell by under twice their tolerance, if chance can make so many."""
+    alone = []
+    for key in moved:
+        seeds, known = found[key].by_seed.keys(), reference[key]
+        if len(seeds) == 1 and seeds.isdisjoint(known.by_seed) and np.ptp(known.values) > 0:
+            alone.append(key)
+    falls = {
+        row: max(moved[key].share for key in keys)
+        for row, keys in grouped(alone, lambda key: key.row).items()
+    }
+    low = [row for row, share in falls.items() if 1 < share <= 2]
+    chance_of_so_many = bdtrc(len(low) - 1, len(falls), BAD_TRAININGS) if low else 0
+    return low if chance_of_so_many > FALSE_ALARMS / 2 else []
+
+
 def _notes(moved: dict[Key, Change], pairs: list[tuple[Scores, Scores]]) -> list[str]:
     """`pairs` has the reference's and the run's side of each score that was compared."""
     counts = {
@@ -173,10 +193,15 @@ def judge_seeds(
             comparable[key] = present[key]
 
     moved = changes(comparable, reference)
+    unlucky = _unlucky_rows(moved, comparable, reference)
     findings += [
         Finding([key], Damage.REGRESSED, f"by {each.drop:.2f}", each.expected, each.found, each.tolerance)
         for key, each in moved.items()
-        if each.share > 1
+        if each.share > 1 and key.row not in unlucky
     ]
     findings += _group_findings(moved)
-    return Verdict(findings, _notes(moved, [(reference[key], score) for key, score in comparable.items()]))
+    notes = _notes(moved, [(reference[key], score) for key, score in comparable.items()])
+    if unlucky:
+        rows = "; ".join(map(in_words, unlucky))
+        notes.append(f"Low, as a few trainings of a new seed are. Another seed would tell: {rows}.")
+    return Verdict(findings, notes)

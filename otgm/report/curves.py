@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, NullLocator
 
+from otgm.config.names import METHOD_SOURCES
+from otgm.evaluation import mention
 from otgm.report.pictures import COLOURS, COLUMN_INCHES, PAGE_INCHES, Lettering, inches_of, wrapped
 
 _MARKERS = "os^Dv<>"
@@ -18,7 +21,7 @@ _PANELS_IN_A_ROW = 3
 
 
 class Curve(NamedTuple):
-    label: str
+    label: str  # that of a built-in method gives it the same look in every figure
     x: Sequence[float]
     mean: Sequence[float]
     deviation: Sequence[float]
@@ -29,6 +32,15 @@ class Panel(NamedTuple):
     curves: list[Curve]
 
 
+def _looks(labels: Sequence[str]) -> dict[str, int]:
+    """A built-in method has its own, and the others take those that are left."""
+    built_in = {mention.method(name): look for look, name in enumerate(METHOD_SOURCES)}
+    plain = {label: label.replace(mention.BORROWED_MARK, "") for label in labels}
+    looks = {label: built_in[plain[label]] for label in labels if plain[label] in built_in}
+    free = (look for look in count() if look not in looks.values())
+    return looks | dict(zip([label for label in labels if label not in looks], free, strict=False))
+
+
 def _draw(axes: Axes, curve: Curve, look: int) -> Line2D:
     hollow, kind = divmod(look, len(_MARKERS))
     hue = (kind + 3 * hollow) % len(COLOURS)
@@ -36,7 +48,7 @@ def _draw(axes: Axes, curve: Curve, look: int) -> Line2D:
     mean, deviation = np.array(curve.mean), np.array(curve.deviation)
     (line,) = axes.plot(curve.x, mean, color=colour, linestyle=stroke, lw=0.9, marker=_MARKERS[kind])
     line.set(markerfacecolor="white" if hollow else colour, markersize=3.5, mew=0.7)
-    axes.fill_between(curve.x, mean - deviation, mean + deviation, color=colour, alpha=0.1, linewidth=0)
+    axes.fill_between(curve.x, mean - deviation, mean + deviation, color=colour, alpha=0.07, linewidth=0)
     return line
 
 
@@ -62,20 +74,22 @@ def _set_scales(axes: Axes, panel: Panel, logarithmic: str) -> None:
 def curve_panels(
     panels: Sequence[Panel], axis_labels: tuple[str, str], lettering: Lettering, logarithmic: str = ""
 ) -> Figure:
-    """One legend serves all panels. `logarithmic` holds "x", "y" or both."""
-    labels = list(dict.fromkeys(curve.label for panel in panels for curve in panel.curves))
-    texts = [wrapped(lettering(label), 1.4) for label in labels]
+    """One legend serves all panels, and lists the curves as they end. `logarithmic` holds "x", "y" or both."""
+    curves = [curve for panel in panels for curve in sorted(panel.curves, key=lambda each: -each.mean[-1])]
+    labels = list(dict.fromkeys(curve.label for curve in curves))
+    texts = [wrapped(lettering(label), 1.15) for label in labels]
     width = PAGE_INCHES if len(panels) > 1 else COLUMN_INCHES
     legend_columns = max(int(width / (max(map(inches_of, texts)) + 0.45)), 1)
-    legend_lines = math.ceil(len(texts) / legend_columns) * (1 + max(text.count("\n") for text in texts))
+    legend_lines = math.ceil(len(texts) / legend_columns) + sum(text.count("\n") for text in texts)
     columns = min(len(panels), _PANELS_IN_A_ROW)
     rows = math.ceil(len(panels) / columns)
     figure = Figure((width, 2.1 * rows + 0.15 * legend_lines), layout="constrained")
     lines: dict[str, Line2D] = {}
+    looks = _looks(labels)
     for place, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, place + 1)
         for curve in panel.curves:
-            lines[curve.label] = _draw(axes, curve, labels.index(curve.label))
+            lines[curve.label] = _draw(axes, curve, looks[curve.label])
         _set_scales(axes, panel, logarithmic)
         axes.set(title=wrapped(lettering(panel.title), 2), xlabel=axis_labels[0])
         axes.set_ylabel("" if place % columns else axis_labels[1])

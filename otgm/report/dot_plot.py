@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import blended_transform_factory
 
-from otgm.report.pictures import COLOURS, Lettering, clipped, inches_of
+from otgm.report.pictures import COLOURS, COLUMN_INCHES, Lettering, clipped, inches_of
 from otgm.report.table import WITHIN_NOISE, Entry, Table
 
 # In inches. An automatic layout would take seconds.
-_ROW, _ABOVE, _BELOW = 0.125, 0.4, 0.25
+_ROW, _ABOVE, _BELOW, _LEGEND = 0.125, 0.4, 0.25, 0.42
 _EDGE, _LONGEST_NAME, _GAP, _FIGURES = 0.05, 1.35, 0.12, 0.3
 _LEAST_SPAN = 4  # points on an axis, or a trivial gap would fill the panel
 _GREY = "#555555"
@@ -60,11 +61,22 @@ def _panel(axes: Axes, lines: list[_Line], column: int) -> None:
     axes.spines["left"].set_visible(False)
 
 
+def _add_legend(figure: Figure) -> None:
+    dot: dict[str, Any] = {"color": COLOURS[0], "marker": "o", "markersize": 3.6, "mew": 0.8, "linestyle": ""}
+    keys = {
+        "Best of its block, or within noise of it": Line2D([], [], **dot),
+        "Below the best": Line2D([], [], markerfacecolor="white", **dot),
+        "One standard deviation over seeds": Line2D([], [], color=COLOURS[0], linewidth=0.9),
+    }
+    columns = 3 if figure.get_figwidth() > COLUMN_INCHES else 1
+    figure.legend(keys.values(), keys, loc="lower center", ncols=columns, labelspacing=0.2, borderaxespad=0)
+
+
 def dot_plot(bands: Sequence[Table], width: float, lettering: Lettering) -> Figure:
     """A band for each table, and in it a panel for each column. Every column must hold a figure."""
     lines = [_lines(table, lettering) for table in bands]
     bottoms = list(accumulate(_ABOVE + _ROW * len(own) + _BELOW for own in lines))
-    total = bottoms[-1]
+    total = bottoms[-1] + _LEGEND
     figure = Figure((width, total))
     left = _EDGE + max(inches_of(line.label) for own in lines for line in own if line.entries) + _GAP
     pitch = (width - left + _GAP) / max(len(table.columns) for table in bands)
@@ -81,4 +93,5 @@ def dot_plot(bands: Sequence[Table], width: float, lettering: Lettering) -> Figu
             text = figure.text(_EDGE / width, row, label, transform=margin, va="center_baseline")
             if not entries:
                 text.set(color=colour, style="italic")
+    _add_legend(figure)
     return figure

@@ -1,10 +1,12 @@
 """A table as Markdown and CSV, under the short names that users type."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tabulate import tabulate
 
 from otgm.escaping import csv_rows, markdown
+from otgm.evaluation.mention import BORROWED_MARK
 from otgm.evaluation.notes import lines_of
 from otgm.report.table import MARKS, Entry, Row, Table
 
@@ -34,9 +36,15 @@ def as_markdown(table: Table) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def _mark_in_words(row: Row) -> Row:
+    labels = [label.replace(BORROWED_MARK, "") for label in row.labels]
+    remarks = [row.remark, "" if labels == row.labels else "not trained here"]
+    return replace(row, labels=labels, remark="; ".join(filter(None, remarks)))
+
+
 def as_csv(table: Table) -> str:
     """A line an entry, so that figures stay numbers and nothing that the other forms show by type is lost."""
-    table = table.cited().worded()
+    table = replace(table, rows=list(map(_mark_in_words, table.rows))).cited().worded()
 
     def rounded(entry: Entry, number: float | None) -> float | None:
         return None if number is None else round(number, entry.digits + 2)
@@ -56,7 +64,14 @@ def as_csv(table: Table) -> str:
     ]
     for origin, rows in ((ours, table.rows), ("published", table.published)):
         lines += [
-            [*row.labels, origin, column, rounded(e, e.value), rounded(e, e.deviation), remarks(row, e)]
+            [
+                *row.labels,
+                "committed run" if "not trained here" in row.remark else origin,
+                column,
+                rounded(e, e.value),
+                rounded(e, e.deviation),
+                remarks(row, e),
+            ]
             for row in rows
             for column, e in zip(table.columns, row.entries, strict=True)
             if e != Entry()

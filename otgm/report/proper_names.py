@@ -57,6 +57,8 @@ def proper_spelling(titles: Titles) -> Spelling:
         "method": _METHODS | titles.methods,
         "dataset": _DATASETS | titles.datasets,
         "affinity": _AFFINITIES,
+        "variant": {"decoded with the plan, our addition": "decoded with the plan, not in its paper"},
+        "mark": {},
     }
 
     def spelling(kind: str, name: str, dataset: str) -> str:

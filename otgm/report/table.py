@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -79,9 +79,8 @@ class Table:
     columns: list[str]
     rows: list[Row]
     published: list[Row] = field(default_factory=list)
-    notes: Sequence[str | Note] = ()  # a plain text stays out of a paper's caption
+    notes: Sequence[str | Note] = ()  # a plain text stays out of a paper
     warning: str = ""
-    printed: bool = True  # in the terminal, after a run
 
     @property
     def blocks(self) -> dict[str, list[Row]]:
@@ -143,6 +142,11 @@ class Table:
             warning=warning,
         )
 
+    def without_published(self) -> Self:
+        return replace(
+            self, published=[], notes=[each for each in self.notes if not _as_note(each).on_published]
+        )
+
     def cited(self) -> Self:
         """With the numbers of its sources on each published row, and a note that lists them."""
         sources = list(dict.fromkeys(source for row in self.published for source in row.sources))
@@ -192,8 +196,15 @@ def _empty_columns(table: Table) -> dict[int, Entry]:
     return empty
 
 
-def condensed(table: Table) -> tuple[Table, str]:
-    """Without the columns that repeat one value, and a sentence that says what each of them held."""
+class LeftOut(NamedTuple):
+    """Sentences that say what the columns held which a table has lost."""
+
+    constants: list[str]
+    absences: list[str]
+
+
+def condensed(table: Table) -> tuple[Table, LeftOut]:
+    """Without the columns that repeat one value."""
     constant, empty = _constant_labels(table), _empty_columns(table)
     backbone = next((i for i in constant if table.label_columns[i] == BACKBONE), None)
 
@@ -206,13 +217,14 @@ def condensed(table: Table) -> tuple[Table, str]:
             return row
         return replace(row, block=f"{PUBLISHED_HEADING} ({row.labels[backbone]})")
 
-    sentences = [
+    constants = [
         f"{table.label_columns[i]}{' =' if len(table.label_columns[i]) == 1 else ':'} {value}."
         for i, value in constant.items()
     ]
+    absences = []
     for absent in dict.fromkeys(entry.absent for entry in empty.values() if entry != Entry()):
         names = "; ".join(table.columns[i] for i, entry in empty.items() if entry.absent == absent)
-        sentences.append(f"{absent.capitalize()}: {names}.")
+        absences.append(f"{absent.capitalize()}: {names}.")
     narrow = replace(
         table,
         label_columns=[column for i, column in enumerate(table.label_columns) if i not in constant],
@@ -220,4 +232,4 @@ def condensed(table: Table) -> tuple[Table, str]:
         rows=list(map(narrowed, table.rows)),
         published=[narrowed(headed(row)) for row in table.published],
     )
-    return narrow, " ".join(sentences)
+    return narrow, LeftOut(constants, absences)

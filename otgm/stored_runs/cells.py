@@ -14,6 +14,8 @@ from otgm.helpers import counted, grouped
 from otgm.stored_runs.specs import Training
 from otgm.stored_runs.steps import Step
 
+BORROWED = "from the committed run, and not trained here"  # the remark of such a cell
+
 
 @cache
 def _key(row: Hashable, seed: int) -> str:
@@ -72,6 +74,10 @@ class Cell:
     def key(self) -> str:
         """A later call that plans a cell of the same key replaces it."""
         return _key(self.row, self.seed)
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self.remark == BORROWED
 
     @property
     def is_trained(self) -> bool:

@@ -13,7 +13,7 @@ from otgm.config.names import known
 from otgm.errors import OtgmError
 from otgm.escaping import csv_rows
 from otgm.evaluation import mention
-from otgm.evaluation.intervals import LEVEL, ONE_SEED, scores_tie, seed_difference
+from otgm.evaluation.intervals import LEVEL, ONE_SEED, seed_difference
 from otgm.evaluation.metrics import DIGITS
 from otgm.evaluation.notes import seeds_note, standing_notes
 from otgm.report.ranking import mark_best, rows_from_columns
@@ -70,7 +70,7 @@ def ranked(rivals: Sequence[tuple[pd.DataFrame, list[Cell]]]) -> list[Entry]:
             entries.append(Entry.over_seeds(own, len(cells)))
         else:
             entries.append(Entry(absent=STALE) if any(cell.stale for cell in cells) else Entry())
-    mark_best(entries, lambda best, other: scores_tie(values[best], values[other]))
+    mark_best(entries, lambda best, other: seed_difference(values[best], values[other], False).within_noise)
     return entries
 
 
@@ -148,7 +148,9 @@ def comparison(task: "Task", a: "Rival", b: "Rival", metric: str) -> str:
         same_method = a.cells[0].label == b.cells[0].label
         if setting == other_setting and (variant == other_variant or not same_method):
             values = [side.sort_values("seed")["value"].to_numpy() for side in (own, other)]
-            found = seed_difference(values[0], values[1], paired=set(own["seed"]) == set(other["seed"]))
+            found = seed_difference(
+                values[0], values[1], same_method and set(own["seed"]) == set(other["seed"])
+            )
             form = _joined(str(setting), f"{variant} against {other_variant}" if variant else "")
             means = [f"{side.mean():.2f}" for side in values]
             lines.append([form or "all", *means, *found.columns(), found.verdict(a.name, b.name)])

@@ -16,6 +16,7 @@ from otgm.evaluation.pair_lists import PairList
 from otgm.evaluation.results import Result, scored_on_other_pairs
 from otgm.helpers import grouped
 from otgm.stored_runs.cells import Cell
+from otgm.stored_runs.committed import results_folder
 from otgm.stored_runs.stale_cells import usable_cells
 from otgm.tasks.clustering import CLUSTERING
 from otgm.tasks.matching import MATCHING
@@ -101,8 +102,8 @@ def _as_usable(out: Path, cell: Cell) -> Cell:
 
 
 def load_results(out: str | PathLike[str], experiments: str | Collection[str] | None = None) -> Results:
-    """Open the folder that `otgm run` wrote, or some of its experiments. Nothing is run or written."""
-    folder = Path(out).expanduser()
+    """Open the folder that `otgm run` wrote, or "committed", or some experiments. Nothing is changed."""
+    folder = results_folder(Path(out).expanduser())
     cells = usable_cells(folder)
     if experiments is not None:
         present = dict.fromkeys(cell.experiment for cell in cells)

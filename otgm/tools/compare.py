@@ -10,6 +10,7 @@ from otgm.evaluation.notes import lines_of, method_note, standing_notes
 from otgm.experiments import experiments, task_of
 from otgm.helpers import grouped
 from otgm.stored_runs.cells import Cell, over_seeds
+from otgm.stored_runs.committed import data_differences, is_committed, results_folder, setting_differences
 from otgm.stored_runs.ledger import MANIFEST, Manifest
 from otgm.stored_runs.stale_cells import usable_cells
 from otgm.tasks import Rival
@@ -24,7 +25,8 @@ class _Side:
 
     def rivals(self, method: str | None) -> Iterator[Rival]:
         for seeds in over_seeds(cell for cell in self.cells if method in (None, cell.label)):
-            yield Rival(self.name if self.method else f"{self.name}:{seeds[0].label}", self.folder, seeds)
+            name = self.name if self.method else f"{self.name}:{seeds[0].label}"
+            yield Rival(name, results_folder(self.folder), seeds)
 
     @property
     def experiments(self) -> list[str]:
@@ -34,14 +36,15 @@ class _Side:
 
 def _locate(name: str, results: Path) -> tuple[Path, str | None]:
     """A method of `results` wins over a folder of the same name. Both may have colons in their names."""
-    if (results / MANIFEST).is_file() and any(cell.label == name for cell in Manifest.read(results).cells):
+    folder = results_folder(results)
+    if (folder / MANIFEST).is_file() and any(cell.label == name for cell in Manifest.read(folder).cells):
         return results, name
-    if (Path(name).expanduser() / MANIFEST).is_file():
+    if (Path(name).expanduser() / MANIFEST).is_file() or is_committed(Path(name)):
         return Path(name).expanduser(), None
     colons = [position for position, character in enumerate(name) if character == ":"]
     for position in reversed(colons):
         folder = Path(name[:position]).expanduser()
-        if folder.is_dir():
+        if folder.is_dir() or is_committed(folder):
             return folder, name[position + 1 :] or None
     if colons or Path(name).name != name:
         raise OtgmError(f"'{name}' is neither a method in {results}, a results folder, nor FOLDER:METHOD.")
@@ -86,6 +89,16 @@ def _not_run(a: Rival, b: Rival) -> str:
     return ""
 
 
+def _refuse_unlike_committed(own: Rival, committed: Rival) -> None:
+    ours, theirs = (next(cell for cell in each.cells if cell.problem is None) for each in (own, committed))
+    differences = setting_differences(ours, theirs) or data_differences(own.out, ours, theirs)
+    if differences:
+        raise OtgmError(
+            f"{own.name} and {committed.name} differ on {ours.dataset}: {'; '.join(differences)}. "
+            "Run it with the committed run's data and settings, or train the other method beside it."
+        )
+
+
 def _comparison(a: Rival, b: Rival, metric: str | None) -> str:
     try:
         text = task_of(a.cells[0]).compare(a, b, metric)
@@ -108,7 +121,7 @@ def compare(
     sides = []
     for name in (a, b):
         folder, method = _locate(name, results)
-        sides.append(_Side(name, folder, method, usable_cells(folder)))
+        sides.append(_Side(name, folder, method, usable_cells(results_folder(folder))))
     shared = [name for name in sides[0].experiments if name in sides[1].experiments]
     experiment = experiment or next(iter(shared or sides[0].experiments), None)
     rivals = list(_in_the_same_setting(*(_narrowed(side, dataset, experiment, noise) for side in sides)))
@@ -118,6 +131,10 @@ def compare(
         )
     if all(_not_run(*pair) for pair in rivals):
         raise OtgmError(_not_run(*rivals[0]).replace("\n", ". "))
+    if is_committed(sides[0].folder) != is_committed(sides[1].folder):
+        for pair in rivals:
+            if not _not_run(*pair):
+                _refuse_unlike_committed(*(pair if is_committed(sides[1].folder) else pair[::-1]))
     parts = [_not_run(*pair) or _comparison(*pair, metric) for pair in rivals]
     caveats = method_note(cell for pair in rivals for rival in pair for cell in rival.cells)
     return spelled("\n\n".join(filter(None, [*parts, caveats])))

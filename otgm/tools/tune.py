@@ -23,7 +23,6 @@ from otgm.stored_runs.ledger import TUNING
 from otgm.tasks.options import declared_options
 from otgm.workflow.outcome import Outcome
 from otgm.workflow.plan import Plan
-from otgm.workflow.result_files import Printout
 
 MOST_CANDIDATES = 256
 Candidate = tuple[Any, ...]  # a value for each axis
@@ -167,15 +166,18 @@ def tuning_plan(
         config = load_config([user])
     grid = Grid(config, user["select"]["methods"][0], texts)
     folds = folds or [fold for fold in config.folds if fold is not None] or [0, 1, 2, 3]
-    user = merged(user, grid.layer() | {"validation_fold": folds, "out": str(config.out / TUNING)})
+    user = merged(
+        user,
+        grid.layer() | {"validation_fold": folds, "out": str(config.out / TUNING), "baselines": "trained"},
+    )
     with blaming(f"{origin} or --grid" if origin else "--grid"):
         return grid, Plan(load_config([user])), user
 
 
 def with_verdict(outcome: Outcome, grid: Grid, plan: Plan) -> Outcome:
     """In place of the call's tables."""
-    if outcome.printout is None:
+    if not outcome.printout:
         return outcome
     plan.reread()
     text = verdict(grid, results_of(plan.config.out, [recipe.cell for recipe in plan.own_recipes()]))
-    return outcome.model_copy(update={"printout": Printout(tables=text, headline=text)})
+    return outcome.model_copy(update={"printout": text})

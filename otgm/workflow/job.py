@@ -31,12 +31,13 @@ def _run_bundle(config: Config, job: str, call: str) -> None:
     write_receipt(config.out, job, call, jobs)
 
 
-def _confirm_table(config: Config, name: str) -> None:
-    """The report has written every table that there is."""
+def _confirm_written(config: Config, name: str) -> None:
+    """The report has written every table and figure that there is."""
     files = Manifest.read(config.out).files
     if name not in files:
-        tables = dict.fromkeys(PurePosixPath(file).stem for file in files if file.startswith("tables/"))
-        sys.exit(f"otgm: {config.out} has no {name}. Its tables are: {', '.join(tables)}.")
+        folder = PurePosixPath(name).parts[0]
+        stems = dict.fromkeys(PurePosixPath(file).stem for file in files if file.startswith(f"{folder}/"))
+        sys.exit(f"otgm: {config.out} has no {name}. Its {folder} are: {', '.join(stems)}.")
 
 
 def _report(config: Config) -> None:
@@ -54,8 +55,8 @@ def main(output: str, settings: str) -> int:
         config = load_config([json.loads(settings)])
         if parts[0] == "runs":
             _run_bundle(config, "/".join(parts[2:4]), PurePosixPath(output).stem)
-        elif parts[0] == "tables":
-            _confirm_table(config, output)
+        elif parts[0] in ("tables", "figures"):
+            _confirm_written(config, output)
         else:
             _report(config)
     except (OtgmError, OSError) as error:

@@ -1,32 +1,34 @@
 """Start Snakemake on the shipped workflow, from any folder."""
 
+import io
 import os
-import re
+import subprocess
 import sys
 import tempfile
-from collections import deque
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 
 import yaml
 from platformdirs import user_cache_path
-from tqdm import tqdm
 
 from otgm.config.hardware import uses_gpu
 from otgm.config.layers import Layer
 from otgm.config.loading import USER_CACHE
 from otgm.config.names import BACKBONE_TITLES
+from otgm.helpers import counted, grouped
 from otgm.shipped import BUNDLE
+from otgm.stored_runs.committed import DATA_ROLES
 from otgm.stored_runs.specs import FeaturesSpec, TrainSpec
 from otgm.workflow.announcement import announcement
 from otgm.workflow.arguments import snakemake_arguments
+from otgm.workflow.baselines import refuse_other_data, with_committed_rivals
 from otgm.workflow.jobs import new_call
 from otgm.workflow.lifetime import started
 from otgm.workflow.outcome import CALL_VARIABLE, Outcome, concluded
 from otgm.workflow.plan import Plan
-from otgm.workflow.result_files import refuse_foreign_files, report_is_current
-from otgm.workflow.runner import DONE, FAILED
+from otgm.workflow.progress import follow
+from otgm.workflow.result_files import refuse_before_work, report_is_current
+from otgm.workflow.runner import run_steps
 
 
 def _try_backbones(plan: Plan) -> None:
@@ -56,6 +58,33 @@ def _warn_of_slow_bfloat16(plan: Plan) -> None:
             "is likely to be slower than float32.",
             file=sys.stderr,
         )
+
+
+def _check_data_of_baselines(plan: Plan) -> None:
+    """Preparing takes seconds, and tells before any training whether the data are the committed run's."""
+    cells = with_committed_rivals(plan.config, (recipe.cell for recipe in plan.recipes))
+    if not cells:
+        return
+    plan.settle()
+    with redirect_stdout(io.StringIO()):  # the jobs report any failure again
+        run_steps([step for step in plan.unfinished if step.stage in ("fetch", *DATA_ROLES)], plan.runs)
+    prepared = [
+        cell
+        for cell in cells
+        if all(plan.runs.finished(cell.folders[r]) for r in DATA_ROLES if r in cell.folders)
+    ]
+    plan.reread()
+    refuse_other_data(plan.config.out, prepared)
+
+
+def _list_jobs(plan: Plan, command: list[str], environment: dict[str, str]) -> int:
+    """Snakemake's own list runs to hundreds of lines, so it goes to a file."""
+    with tempfile.NamedTemporaryFile(prefix="otgm-dry-run-", suffix=".txt", delete=False) as listing:
+        status = subprocess.call(command, env=environment, stdout=listing, stderr=subprocess.STDOUT)
+    for rule, steps in grouped(plan.unfinished, lambda step: step.job.partition("/")[0]).items():
+        print(f"{rule}: {counted(len({step.job for step in steps}), 'job')}")
+    print(f"{'Snakemake failed, and says why in' if status else 'Every job is listed in'} {listing.name}")
+    return int(status != 0)
 
 
 def _working_folder(out: Path, call: str, dry_run: bool) -> AbstractContextManager[str]:
@@ -93,18 +122,20 @@ def run_workflow(
     """The exit status, and what to show. `user` is the config less its preset; `extra` is for Snakemake."""
     config, call = plan.config, new_call()
     arguments = snakemake_arguments(config, cores, extra)
-    refuse_foreign_files(plan)
+    refuse_before_work(plan)
     if not dry_run:
         _try_backbones(plan)
         _warn_of_slow_bfloat16(plan)
-    quiet = not (extra or dry_run)
+    quiet = not extra
     if quiet:
         print(announcement(plan), file=sys.stderr, flush=True)
-        if report_is_current(plan):
+        if report_is_current(plan) and not dry_run:
             with suppress(OSError):  # a finished folder may be read-only
                 plan.settle()
             print("Nothing to be done.", file=sys.stderr)
             return 0, concluded(plan)
+    if not dry_run:
+        _check_data_of_baselines(plan)
     with _working_folder(config.out, call, dry_run) as folder:
         settings = user | {"out": str(config.out), "data_dir": str(config.data_dir)}
         Path(folder, "config.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
@@ -118,8 +149,11 @@ def run_workflow(
             | _cache_variables(Path(folder))
             | {CALL_VARIABLE: f"{call} {'quiet' if quiet else ''}"}
         )
+        if quiet and dry_run:
+            return _list_jobs(plan, command, environment), Outcome()
         with started(command, environment, piped=quiet) as snakemake:
-            last_lines = follow(snakemake.stderr, len(plan.unfinished)) if quiet else ""
+            log = Path(folder, "progress.log")
+            last_lines = follow(snakemake.stderr, len(plan.unfinished), log) if quiet else ""
             status = snakemake.wait()
     outcome = Outcome.saved(config.out, call)
     if quiet and status and not (outcome and (outcome.problems or outcome.remark)):
@@ -127,28 +161,3 @@ def run_workflow(
     if quiet and not status and outcome is None:  # another call did the work meanwhile
         outcome = concluded(Plan(config))
     return int(status != 0), outcome or Outcome()
-
-
-_JOBS_BAR = re.compile(r"(\S+): +\d+%\|.*\| *(\d+/\d+)")
-
-
-def follow(lines: Iterable[str], steps: int) -> str:
-    """One redrawn line at a terminal, and elsewhere a line a step. Returns the last other lines."""
-    last: deque[str] = deque(maxlen=25)
-    notices = set()
-    layout = "{percentage:3.0f}%|{bar:16}| {n}/{total} stages, {elapsed}{postfix}"
-    with tqdm(total=steps, bar_format=layout, disable=None, leave=False, dynamic_ncols=True) as bar:
-        for line in filter(None, map(str.strip, lines)):
-            *_, ending = re.split(f"(?={DONE}|{FAILED}|otgm: )", line)  # another job's bar may lead the line
-            if ending.startswith((DONE, FAILED)):
-                bar.update(bar.n < steps)
-                if bar.disable:
-                    print(ending, file=sys.stderr, flush=True)
-            elif ending.startswith("otgm: ") and ending not in notices:
-                notices.add(ending)
-                bar.write(ending, sys.stderr)
-            elif match := _JOBS_BAR.match(line):
-                bar.set_postfix_str(f"{match[1]} {match[2]}")
-            else:
-                last.append(line)
-    return "\n".join(last)

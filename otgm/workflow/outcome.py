@@ -9,27 +9,27 @@ from otgm.files import write_text
 from otgm.helpers import counted
 from otgm.stored_runs.specs import Frozen
 from otgm.workflow.plan import Plan
-from otgm.workflow.result_files import Printout, printed_file
+from otgm.workflow.result_files import printed_file
 
 CALL_VARIABLE = "OTGM_CALL"  # tells the Snakefile that `otgm run` started it, and will show the outcome
-_PROBLEMS_AT_A_TERMINAL = 4
+_MOST_PROBLEMS = 4
 
 
 class Outcome(Frozen):
     report: Path | None = None
-    printout: Printout | None = None
+    printout: str = ""
     problems: list[str] = []
     remark: str = ""
 
     def show(self) -> None:
         sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-        problems, brief = self.problems, sys.stdout.isatty()
+        problems = self.problems
         if self.printout:
-            print(self.printout.headline if brief else self.printout.tables)
+            print(self.printout)
             print(f"Report: {self.report}", flush=True)
-        more = len(problems) - _PROBLEMS_AT_A_TERMINAL
-        if brief and self.printout and more > 0:
-            problems = [*problems[:_PROBLEMS_AT_A_TERMINAL], f"{more} more, which the report lists."]
+        more = len(problems) - _MOST_PROBLEMS
+        if self.printout and more > 0:
+            problems = [*problems[:_MOST_PROBLEMS], f"{more} more, which the report lists."]
         if problems:
             print("\nNot run:", *problems, sep="\n- ", file=sys.stderr, flush=True)
         if self.remark:
@@ -45,7 +45,7 @@ class Outcome(Frozen):
 
 
 def _printing(plan: Plan, path: Path, problems: list[str]) -> Outcome:
-    printout = Printout.model_validate_json(path.read_bytes())
+    printout = path.read_text(encoding="utf-8")
     return Outcome(report=plan.config.out / "report.html", printout=printout, problems=problems)
 
 

@@ -14,6 +14,7 @@ from otgm.stored_runs.freshness import Runs
 from otgm.stored_runs.ledger import Ledger
 from otgm.stored_runs.stale_cells import judged, stored_runs, without_conflicts
 from otgm.stored_runs.steps import Step
+from otgm.workflow.baselines import still_to_run
 from otgm.workflow.jobs import bundled
 from otgm.workflow.selection import (
     asked_recipes,
@@ -45,6 +46,7 @@ class Plan:
         asked = asked_recipes(config, self.methods, self.ledger)
         if not asked:
             raise _nothing_selected(config)
+        asked = still_to_run(config, asked)
         sealed = set(self.ledger.carried.sealed)
         self.recipes = [self._stored_or(recipe) if recipe.cell.key in sealed else recipe for recipe in asked]
         self.jobs = bundled(self.recipes)

@@ -1,28 +1,32 @@
 """Record a call's cells in its results folder, and write the result files of all that the folder holds."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from otgm.evaluation import mention
-from otgm.evaluation.notes import method_note
+from otgm.evaluation.notes import method_notes, standing_notes
 from otgm.experiments import experiment_of, experiments, tasks
 from otgm.files import replacing, write_text
-from otgm.helpers import grouped
+from otgm.helpers import counted, grouped
+from otgm.report.bibliography import BIBLIOGRAPHY, bibliography, citations_of
 from otgm.report.formats import as_csv, as_markdown
 from otgm.report.latex.floats import bare_tabular, figure_float, table_float
 from otgm.report.page import Exhibit, PagePart, render_page
 from otgm.report.pictures import Picture
 from otgm.report.proper_names import proper_spelling
+from otgm.report.ranking import in_table_order
 from otgm.report.table import Table
 from otgm.stored_runs.cells import Cell
+from otgm.stored_runs.committed import committed_folder
 from otgm.stored_runs.ledger import Ledger, Manifest, Titles
 from otgm.stored_runs.records import FileState
 from otgm.tasks import Experiment, Task
+from otgm.workflow.baselines import borrowed_cells, refuse_other_data, with_committed_rivals
 from otgm.workflow.plan import Plan
-from otgm.workflow.result_files import Printout, basis_of, printed_cells, printed_file, titles_of
+from otgm.workflow.result_files import basis_of, printed_cells, printed_file, titles_of
 
 _HEADLINE_ROWS = 16
 
@@ -35,18 +39,27 @@ def _by_experiment(results: list[Any]) -> dict[Experiment, list[Any]]:
 
 
 def _sections(task: Task, results: list[Any]) -> list[tuple[str, Iterable[Exhibit]]]:
-    by_experiment = _by_experiment(results)
+    by_experiment = _by_experiment(in_table_order(results))
     shown = {experiment: list(experiment.exhibits(own)) for experiment, own in by_experiment.items()}
     sections = [("At a glance", task.at_a_glance(shown, results))]
     sections += [(experiment.heading, exhibits) for experiment, exhibits in shown.items()]
     for experiment, own in by_experiment.items():
-        sections += experiment.appendix(own).items()
+        sections += experiment.appendix([each for each in own if not each.cell.is_borrowed]).items()
     return sections
 
 
 class Report:
-    def __init__(self, out: Path, cells: list[Cell], titles: Titles | None = None) -> None:
+    def __init__(
+        self,
+        out: Path,
+        cells: list[Cell],
+        titles: Titles | None = None,
+        borrowed: Sequence[Cell] = (),
+        published_rows: bool = True,
+    ) -> None:
+        """The `borrowed` cells of the committed run join the tables and figures, and no result file."""
         self.out, self.cells, self.titles = out, cells, titles or Titles()
+        self.borrowed = borrowed
         self.results = {
             task: task.results(out, [cell for cell in cells if cell.task == name])
             for name, task in tasks().items()
@@ -54,6 +67,8 @@ class Report:
         self.sections: dict[str, list[Exhibit]] = {}
         for task, results in self.results.items():
             tested = [result for result in results if result.cell.fold is None]
+            theirs = [cell for cell in borrowed if cell.task == task.name]
+            tested += task.results(committed_folder(), theirs) if theirs else []
             validated = [result for result in results if result.cell.fold is not None]
             for heading, exhibits in _sections(task, tested or validated):
                 for exhibit in exhibits:
@@ -63,6 +78,11 @@ class Report:
                 for exhibit in exhibits:
                     apart = replace(exhibit, name=f"{exhibit.name}--validation")
                     self.sections.setdefault("On validation data", []).append(apart)
+        if not published_rows:
+            for section in self.sections.values():
+                section[:] = [
+                    each.without_published() if isinstance(each, Table) else each for each in section
+                ]
         every = [exhibit for section in self.sections.values() for exhibit in section]
         self.tables = [exhibit for exhibit in every if isinstance(exhibit, Table)]
         self.pictures = [exhibit for exhibit in every if isinstance(exhibit, Picture)]
@@ -75,7 +95,12 @@ class Report:
         for table in self.tables:
             stem, proper = f"tables/{table.name}", table.worded(spelling)
             texts |= {f"{stem}.md": as_markdown(table), f"{stem}.csv": as_csv(table)}
-            texts |= {f"{stem}.tex": table_float(proper), f"{stem}.tabular.tex": bare_tabular(proper)}
+            texts |= {
+                f"{stem}.tex": table_float(proper, citations_of(table)),
+                f"{stem}.tabular.tex": bare_tabular(proper),
+            }
+        if self.tables:
+            texts[BIBLIOGRAPHY] = bibliography(self.tables)
         for picture in self.pictures:
             stem, (png, pdf) = f"figures/{picture.name}", picture.files(spelling)
             images |= {f"{stem}.png": png, f"{stem}.pdf": pdf}
@@ -86,18 +111,16 @@ class Report:
         texts["report.html"] = render_page(self.out, preset, self.cells, self.sections, parts, pngs, spelling)
         return {name: text.encode() for name, text in texts.items()} | images
 
-    def _headline(self) -> str:
+    def headline(self) -> str:
         """The first table with figures, cut down to fit a terminal."""
         table = next((table for table in self.tables if table.has_figures), self.tables[0])
-        shown = {label for row in table.rows for label in row.labels}
-        notes = [method_note(cell for cell in self.cells if mention.label_of(cell) in shown)]
-        if len(table.rows) > _HEADLINE_ROWS:
-            notes.insert(0, f"{len(table.rows) - _HEADLINE_ROWS} more rows are in the report.")
-        return as_markdown(replace(table, rows=table.rows[:_HEADLINE_ROWS], published=[], notes=notes))
-
-    def printout(self) -> Printout:
-        tables = "\n".join(as_markdown(table) for table in self.tables if table.printed)
-        return Printout(tables=tables, headline=self._headline())
+        rows = table.rows[:_HEADLINE_ROWS]
+        shown = {label for row in rows for label in row.labels}
+        cells = [cell for cell in (*self.cells, *self.borrowed) if mention.label_of(cell) in shown]
+        notes = [*standing_notes(cells), *method_notes(cells)]
+        more = f"{len(table.rows) - len(rows)} more rows, and " if len(table.rows) > len(rows) else ""
+        where = f"{more}{counted(len(self.tables), 'table')} in all: {self.out / 'tables'}"
+        return as_markdown(replace(table, rows=rows, published=[], notes=notes)) + where
 
 
 def _set_aside(path: Path, written: FileState | None, out: Path) -> None:
@@ -126,8 +149,13 @@ def write_report(report: Report, preset: str, basis: str = "") -> None:
     Manifest(preset=preset, basis=basis, titles=report.titles, cells=report.cells, files=states).save(out)
 
 
+def _report_on(plan: Plan, cells: list[Cell]) -> Report:
+    config = plan.config
+    return Report(config.out, cells, titles_of(plan), borrowed_cells(config, cells), config.published_rows)
+
+
 def publish(plan: Plan, job_failures: dict[str, str] | None = None) -> Path:
-    """Returns the file that holds the tables to print."""
+    """Returns the file that holds the table to print."""
     out = plan.config.out
     with plan.ledger.locked():
         Ledger(out, plan.ledger.code).settle()
@@ -135,10 +163,10 @@ def publish(plan: Plan, job_failures: dict[str, str] | None = None) -> Path:
         own = plan.own_recipes(job_failures)
         cells = plan.folder_cells(own)
         plan.ledger.record(own)
-        report = Report(out, cells, titles_of(plan))
+        done = (recipe.cell for recipe in own if recipe.cell.problem is None)
+        refuse_other_data(out, with_committed_rivals(plan.config, done))
+        report = _report_on(plan, cells)
         write_report(report, plan.config.preset, basis_of(plan, cells))
     printed, path = printed_cells(plan, cells), printed_file(plan, cells)
-    if printed != cells:
-        report = Report(out, printed, report.titles)
-    write_text(path, report.printout().model_dump_json())
+    write_text(path, (report if printed == cells else _report_on(plan, printed)).headline())
     return path

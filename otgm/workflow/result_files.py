@@ -11,20 +11,14 @@ from otgm.files import file_hash, value_hash
 from otgm.helpers import collector_paused
 from otgm.shipped import PACKAGE, PUBLISHED
 from otgm.stored_runs.cells import Cell
+from otgm.stored_runs.committed import ARCHIVE, COMMITTED
 from otgm.stored_runs.keys import closure
 from otgm.stored_runs.ledger import MANIFEST, Titles
-from otgm.stored_runs.specs import Frozen
+from otgm.workflow.baselines import refuse_other_settings
 from otgm.workflow.plan import Plan
 
 TABLE_SUFFIXES = ("md", "tex", "csv")
 _NOT_IN_A_REPORT = ("methods", "nn", "transport", "gwdr", "stages", "_bundle")
-
-
-class Printout(Frozen):
-    """A call's tables as Markdown: all of them, and the one that a terminal shows."""
-
-    tables: str
-    headline: str
 
 
 def result_files() -> list[str]:
@@ -42,8 +36,10 @@ def promised_files(plan: Plan) -> list[str]:
     return list(dict.fromkeys(files))
 
 
-def refuse_foreign_files(plan: Plan) -> None:
+def refuse_before_work(plan: Plan) -> None:
+    """A call that would overwrite another program's files, or can't have the baselines that it asks for."""
     out = plan.config.out
+    refuse_other_settings(plan.config, [recipe.cell for recipe in plan.recipes])
     if not (plan.ledger.manifest or plan.ledger.folder.is_dir() or (out / "runs" / "score").is_dir()):
         for name in [*promised_files(plan), MANIFEST]:
             if (out / name).exists():
@@ -68,13 +64,15 @@ def _given(titles: dict[str, Any]) -> dict[str, Any]:
 
 def _report_code() -> list[str]:
     """Rendering again is cheap, so every byte counts of all that could have a say in it."""
-    files = list(PUBLISHED.glob("published*.csv"))
+    files = [*PUBLISHED.glob("published*.csv"), PUBLISHED / "references.bib"]
     for path in PACKAGE.iterdir():
         if path.name not in _NOT_IN_A_REPORT:
             files += [path, *path.rglob("*")]
     for plugin in plugin_files():
         files += closure(plugin)
-    return sorted(file_hash(path) for path in files if path.suffix in (".py", ".j2", ".css", ".js", ".csv"))
+    return sorted(
+        file_hash(path) for path in files if path.suffix in (".py", ".j2", ".css", ".js", ".csv", ".bib")
+    )
 
 
 def basis_of(plan: Plan, cells: Iterable[Cell]) -> str:
@@ -84,7 +82,10 @@ def basis_of(plan: Plan, cells: Iterable[Cell]) -> str:
         fields = vars(cell) | {"training": cell.training and vars(cell.training)}
         records = [] if cell.problem else map(plan.runs.finished, cell.folders.values())
         made_from.append([fields, [record and (record.content(), record.seconds) for record in records]])
-    return value_hash([plan.config.preset, titles_of(plan).model_dump(), made_from, _report_code()])
+    config = plan.config
+    borrowing = [file_hash(ARCHIVE), config.select.methods] if config.baselines == COMMITTED else None
+    looks = [config.preset, config.published_rows, titles_of(plan).model_dump()]
+    return value_hash([looks, borrowing, made_from, _report_code()])
 
 
 def printed_cells(plan: Plan, cells: list[Cell]) -> list[Cell]:
@@ -101,8 +102,8 @@ def printed_cells(plan: Plan, cells: list[Cell]) -> list[Cell]:
 
 
 def printed_file(plan: Plan, cells: list[Cell]) -> Path:
-    """Where the report leaves the tables that this call prints, for a call with nothing to do."""
-    return plan.config.out / "runs" / "done" / "report" / f"{basis_of(plan, printed_cells(plan, cells))}.json"
+    """Where the report leaves the table that this call prints, for a call with nothing to do."""
+    return plan.config.out / "runs" / "done" / "report" / f"{basis_of(plan, printed_cells(plan, cells))}.md"
 
 
 @collector_paused()

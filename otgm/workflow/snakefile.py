@@ -18,7 +18,7 @@ from otgm.workflow.announcement import announcement
 from otgm.workflow.jobs import REDO, jobs_before, jobs_by_folder, latest_receipt, new_call, receipt
 from otgm.workflow.outcome import CALL_VARIABLE, Outcome, concluded
 from otgm.workflow.plan import Plan
-from otgm.workflow.result_files import promised_files, refuse_foreign_files, report_is_current, result_files
+from otgm.workflow.result_files import promised_files, refuse_before_work, report_is_current, result_files
 
 
 def _layers(workflow: Any, config: Mapping[str, Any]) -> tuple[list[Layer], str]:
@@ -77,7 +77,7 @@ class Call:
         self._settings = json.dumps(user | places, default=str)
         self._messages = _ExecutorMessages()
         if self.plan:
-            refuse_foreign_files(self.plan)
+            refuse_before_work(self.plan)
             logging.getLogger("snakemake.logging").addHandler(self._messages)
             if not announced:
                 print(announcement(self.plan), file=sys.stderr)
@@ -162,7 +162,7 @@ class Call:
     def command(self, wildcards: Any, output: list[str]) -> str:
         """As a function of `output`, it is no parameter whose change would repeat a job."""
         name = Path(output[0]).absolute()
-        depth = 5 if "job" in wildcards.keys() else 2 if "table" in wildcards.keys() else 1  # noqa: SIM118
+        depth = 5 if "job" in wildcards.keys() else 2 if "name" in wildcards.keys() else 1  # noqa: SIM118
         return shlex.join(
             [sys.executable, "-m", "otgm.workflow.job", "/".join(name.parts[-depth:]), self._settings]
         )

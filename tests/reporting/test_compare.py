@@ -6,7 +6,14 @@ from made_up_runs import MadeUpRuns
 from scipy import stats
 
 from otgm.errors import OtgmError
-from otgm.evaluation.intervals import difference, scores_tie, scores_without_each_image, seed_margin
+from otgm.evaluation.intervals import (
+    Variance,
+    difference,
+    margin,
+    scores_without_each_image,
+    seed_difference,
+    seed_variance,
+)
 from otgm.evaluation.metrics import Counts, Ratio
 from otgm.evaluation.pair_lists import Group
 from otgm.evaluation.results import Result
@@ -40,7 +47,7 @@ def test_the_one_pass_jackknife_equals_scoring_again_without_each_image():
 def test_the_margin_over_seeds_is_students():
     values = np.array([1.0, 2.5, 1.2])
     interval = stats.ttest_1samp(values, 0).confidence_interval(0.95)
-    assert seed_margin(values) == pytest.approx((interval.high - interval.low) / 2)
+    assert margin(seed_variance(values)) == pytest.approx((interval.high - interval.low) / 2)
 
 
 def coverage(image_spread, seed_spread, seeds=3, paired=True, trials=400):
@@ -77,7 +84,7 @@ def test_the_interval_holds_its_level_where_a_pair_bootstrap_does_not(
     image_spread, seed_spread, seeds, paired
 ):
     ours, over_pairs, _ = coverage(image_spread, seed_spread, seeds, paired)
-    assert ours >= 0.93  # 95%, less two standard errors of 400 trials
+    assert ours >= 0.92  # with three seeds, Satterthwaite's approximation can fall to 93%
     assert over_pairs < 0.7
 
 
@@ -87,9 +94,11 @@ def test_the_interval_is_not_needlessly_wide():
 
 
 def _marks(*rivals):
-    scores = [np.array(seeds) for seeds in rivals]
+    scores, images = [np.array(seeds) for seeds in rivals], Variance(6.25, 60)
     entries = [Entry.over_seeds(seeds) for seeds in scores]
-    mark_best(entries, lambda best, other: scores_tie(scores[best], scores[other], True, images_margin=5))
+    mark_best(
+        entries, lambda best, other: seed_difference(scores[best], scores[other], False, images).within_noise
+    )
     return ["best" if entry.best else entry.marks for entry in entries]
 
 
@@ -105,15 +114,32 @@ def test_the_marks_stop_at_the_first_rival_that_is_clearly_worse():
     assert _marks(erratic, worse, close, best) == ["", "", "†", "best"]
 
 
-def test_a_tie_of_two_seeds_is_students_two_sample_test():
-    for a, b in np.random.default_rng(0).normal([[2], [0]], 1, (100, 2, 3)):
-        assert scores_tie(a[:2], b) == (stats.ttest_ind(a[:2], b).pvalue > 0.05)
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_over_seeds_alone_the_verdict_is_students_or_welchs(seeds):
+    for a, b in np.random.default_rng(0).normal([[2], [0]], 1, (100, 2, seeds)):
+        expected = stats.ttest_ind(a, b, equal_var=seeds == 2).pvalue > 0.05
+        assert seed_difference(a, b, False).within_noise == expected
 
 
-@pytest.mark.parametrize(("seeds", "ratio", "level"), [(2, 1, 0.95), (2, 100, 0.86), (3, 100, 0.95)])
-def test_equal_methods_tie_about_as_often_as_the_level_says(seeds, ratio, level):
-    studies = np.random.default_rng(0).normal(0, [[1], [ratio]], (2000, 2, seeds))
-    assert np.mean([scores_tie(a, b, paired=True) for a, b in studies]) == pytest.approx(level, abs=0.02)
+def verdicts(gap, images, spread_a, spread_b, studies=3000):
+    """The share of studies with 3 seeds and 60 images that call one method better. Spreads are in points."""
+    random, found = np.random.default_rng(0), []
+    for a, b in random.normal(0, [[spread_a], [spread_b]], (studies, 2, 3)):
+        estimate = Variance(images**2 * random.chisquare(59) / 59, 59)
+        found.append(not seed_difference(a + random.normal(gap, images), b, False, estimate).within_noise)
+    return np.mean(found)
+
+
+@pytest.mark.parametrize(
+    ("spreads", "most"),
+    [((0, 1, 1), 0.05), ((1, 1, 1), 0.06), ((1, 2, 2), 0.06), ((0, 1, 0), 0.06), ((0.3, 1, 0), 0.085)],
+)
+def test_equal_methods_are_told_apart_about_as_seldom_as_the_level_says(spreads, most):
+    assert 0.02 < verdicts(0, *spreads) < most
+
+
+def test_three_seeds_separate_a_gap_of_eight_points():
+    assert verdicts(8, images=1, spread_a=2, spread_b=2) > 0.88
 
 
 def _folder(path, **summary):

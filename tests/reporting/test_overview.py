@@ -1,13 +1,12 @@
 """The figure that leads the report, and the lines of the noise figures."""
 
-import numpy as np
 import pytest
 from made_up_runs import MadeUpRuns
 
 from otgm.config.names import METHOD_SOURCES
 from otgm.evaluation.mention import spelled
 from otgm.report.latex.floats import figure_float
-from otgm.report.plots import Series, noise_plot
+from otgm.report.curves import Curve, Panel, curve_panels
 from otgm.stored_runs.cells import Cell
 from otgm.workflow.report import Report
 
@@ -65,7 +64,7 @@ def test_validation_results_say_so_in_the_picture_and_one_method_gets_none(runs)
 
 
 def test_no_two_noise_lines_share_colour_and_stroke_and_the_legend_follows_their_ends():
-    series = [Series(name, name, np.array([90.0, i]), np.zeros(2)) for i, name in enumerate(METHOD_SOURCES)]
-    figure = noise_plot([0, 0.3], series, ("", ""), str)
+    series = [Curve(name, [0, 0.3], [90.0, i], [0, 0]) for i, name in enumerate(METHOD_SOURCES)]
+    figure = curve_panels([Panel("", series)], ("", ""), str)
     assert len({(line.get_color(), line.get_linestyle()) for line in figure.axes[0].lines}) == len(series)
     assert [text.get_text() for text in figure.legends[0].get_texts()] == list(METHOD_SOURCES)[::-1]

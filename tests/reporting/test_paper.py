@@ -9,12 +9,13 @@ from made_up_runs import MadeUpRuns, paper_sized
 from matplotlib.figure import Figure
 from PIL import Image
 
-from otgm.config.names import METHOD_SOURCES
+from otgm.config.names import BUILT_IN_SOURCES, METHOD_SOURCES
 from otgm.datasets.catalogue import DATASETS
 from otgm.evaluation import mention
 from otgm.experiments import experiments
 from otgm.report.pictures import legible
 from otgm.report.proper_names import proper_spelling
+from otgm.shipped import PUBLISHED
 from otgm.stored_runs.ledger import Titles
 
 
@@ -63,14 +64,14 @@ def test_latex_has_proper_names_and_the_other_forms_short_ones(paper):
         assert not re.search("[\ufdd0-\ufdd2]|U\\+FDD", paper.text(name)), name
         if name.endswith(".tex"):
             words = re.sub(r"(?m)^%.*|\\(label|includegraphics).*", "", paper.text(name))
-            assert not re.search("otgm|willow|voc|common-plus|srgw", words), name
+            assert not re.search("otgm(?! suite)|willow|voc|common-plus|srgw", words), name
 
 
 def test_a_value_that_a_column_would_repeat_is_in_the_caption(paper):
     similarity, beta = printed(paper, "similarity"), printed(paper, "beta")
     assert header(similarity)[0] == "Method" and len(header(similarity)) == 3
-    assert r"Data set: Willow. Backbone: DINOv2-small, frozen. $\eta$ = 0.3." in caption(similarity)
-    assert header(beta)[:2] == ["Data set", r"$\eta$"] and "Method: OTGM." in caption(beta)
+    assert r"Data set: Willow; backbone: DINOv2-small, frozen; $\eta$ = 0.3;" in caption(similarity)
+    assert header(beta)[:2] == ["Data set", r"$\eta$"] and "Method: OTGM;" in caption(beta)
     assert "Published, not run here (Swin-L)" in printed(paper, "overview")
 
 
@@ -82,16 +83,51 @@ def test_backbones_that_differ_keep_their_column_and_a_set_that_was_not_run_lose
     runs.matching("gone", "otgm", seeds=[0], problem="no data")
     runs.report()
     text = printed(runs, "overview")
-    assert header(text) == ["Method", "Backbone", "d"] and "Not run: gone." in caption(text)
+    assert header(text) == ["Method", "Backbone", "d"] and "Not run: gone." in text
 
 
-def test_captions_are_short_and_hold_the_caveats(paper):
-    for name in (name for name in paper.files if re.fullmatch(r"[^.]*\.tex", name)):
-        assert len(caption(paper.text(name))) < 650, name
+def test_captions_have_two_sentences_and_the_caveats_stand_below(paper):
+    for name in (name for name in paper.files if name.endswith(".tex")):
+        assert not re.search(r"(?i)\b(our|ours|we)\b", paper.text(name)), name
+        if not name.endswith(".tabular.tex"):
+            text = caption(paper.text(name))
+            assert text.count(". ") <= 1 and len(text.split()) <= 45, text
     for text in (printed(paper, "noise-willow"), paper.text("figures/noise-willow.tex")):
-        for words in ("DINOv2-small", "30 steps", "2 seeds", "OTGM is a reconstruction", "our addition"):
-            assert words in caption(text)
+        assert all(words in caption(text) for words in ("DINOv2-small", "30 steps", "2 seeds"))
+        assert "OTGM is a reconstruction" in text and "the otgm suite's addition" in text
     assert "% OTGM: OTGM appendix Table 5" in paper.text("tables/beta.tex")
+
+
+def test_every_method_and_data_set_can_be_cited(paper):
+    shipped = (PUBLISHED / "references.bib").read_text()
+    served = {name for names in re.findall(r"keywords = \{(.*)\}", shipped) for name in names.split(", ")}
+    assert {
+        *BUILT_IN_SOURCES,
+        *DATASETS,
+        *(m for each in experiments().values() for m in each.methods),
+    } <= served
+    written = set(re.findall(r"@\w+\{(.*),", paper.text("tables/references.bib")))
+    for name in (name for name in paper.files if re.fullmatch(r"tables/[^.]*\.tex", name)):
+        cited = {key for keys in re.findall(r"\\cite\{(.*)\}", paper.text(name)) for key in keys.split(",")}
+        assert cited and cited <= written, name
+    assert all(
+        f"% {name}: \\cite" in paper.text("tables/overview.tex") for name in ("bbgm", "willow", "pregm")
+    )
+    assert "Leeds" not in paper.text("tables/references.bib") and "lsp" in served
+
+
+def test_published_rows_can_be_left_out_and_rows_have_one_order(tmp_path):
+    runs = MadeUpRuns(tmp_path)
+    runs.dataset("cub")
+    runs.dataset("willow")
+    for dataset, method in ("cub", "mine"), ("cub", "otgm"), ("willow", "bbgm"), ("willow", "hungarian"):
+        runs.matching(dataset, method, own=method == "mine")
+    runs.report()
+    assert "Published" in printed(runs, "overview")
+    runs.report(published_rows=False)
+    assert "ublished" not in runs.text("tables/overview.tex") + runs.text("tables/overview.md")
+    assert [method for method, _ in runs.table("overview")] == ["hungarian", "bbgm", "otgm", "mine"]
+    assert "CUB is a subset: 2 of its 200 species." in printed(runs, "overview")
 
 
 def test_the_bare_tabular_and_the_float_show_the_figures_of_the_csv(paper):
@@ -107,8 +143,10 @@ def test_the_bare_tabular_and_the_float_show_the_figures_of_the_csv(paper):
 
 def test_figures_are_a_column_wide_in_fonts_that_publishers_take(paper):
     for name in (name for name in paper.files if name.endswith(".pdf")):
-        content = (paper.out / name).read_bytes()
-        assert re.search(rb"/MediaBox \[ 0 0 (\d+)", content)[1] == b"234"
+        content, float_ = (paper.out / name).read_bytes(), paper.text(name.replace(".pdf", ".tex"))
+        assert re.search(rb"/MediaBox \[ 0 0 (\d+)", content)[1] == (
+            b"486" if "figure*" in float_ else b"234"
+        )
         assert b"/Type3" not in content and b"CreationDate" not in content
 
 

@@ -52,8 +52,6 @@ def whole(tmp_path_factory):
 def test_it_lists_exactly_the_files_that_it_wrote(whole):
     found = {p.relative_to(whole.out).as_posix() for p in whole.out.rglob("*") if p.is_file()}
     assert set(whole.facts["files"]) == {name for name in found if not name.startswith("runs/")}
-    assert whole.facts["tables"][0] == "tables/overview.md"
-    assert set(whole.facts["tables"]) < set(whole.facts["files"])
 
 
 def test_the_contract_columns_are_a_unique_key(whole):
@@ -114,7 +112,7 @@ def test_notes_give_budget_drops_and_caveats_for_the_methods_shown(whole):
         assert words in text
     assert "QAP" not in text and "our addition" not in text
     assert "own QAP solver" in whole.text("tables/noise-willow.tex")
-    assert "our addition" in whole.text("tables/trust.md")
+    assert "the otgm suite's addition" in whole.text("tables/trust.md")
     assert "derived" not in whole.text("tables/difficulty-spair71k.md")
 
 
@@ -164,8 +162,8 @@ def test_an_ablation_sets_each_method_against_its_own_variants(runs):
         runs.matching("d", method, seeds=[0], correct=correct, experiment="ablation", variant=variant)
     runs.report()
     assert [key[0] for key, e in runs.table("ablation").items() if e["remarks"] == "best"] == [
-        "otgm",
         "bbgm (more)",
+        "otgm",
     ]
 
 
@@ -239,7 +237,7 @@ def test_the_page_is_whole_and_needs_nothing_else(whole):
     assert (
         sum(link.startswith("data:image/png") for link in links)
         == len(list(whole.out.glob("figures/*.png")))
-        == 4
+        == 7
     )
     for words in (
         "put the archive in",
@@ -274,7 +272,7 @@ def test_validation_results_say_so_everywhere(runs):
     runs.dataset("d", split="validation")
     runs.matching("d", "asar", backbone="Tiny, fine-tuned")
     for name in runs.report()["files"]:
-        if name not in ("cells.json", "clustering.csv"):
+        if name.endswith((".md", ".tex", ".html")) or name.startswith(("matching", "tables/overview")):
             assert "validation" in runs.text(name).lower(), name
     assert "keypoints only" not in runs.text("report.html")
 
@@ -283,6 +281,7 @@ def test_outside_predictions_have_no_training(runs):
     runs.dataset("d")
     runs.matching("d", "theirs", seeds=[0], own=True, training=None)
     del runs.cells[0]["folders"]["train"]
+    runs.cells[0]["main"] = "predict"
     runs.report()
     assert "predicted by other code" in runs.text("tables/accuracy-d.md")
     assert ("d", "theirs", "Training (s)") not in runs.table("running-time")
@@ -291,8 +290,8 @@ def test_outside_predictions_have_no_training(runs):
 @pytest.mark.parametrize("planned", [True, False])
 def test_nothing_run_gives_headers_and_a_page(runs, whole, planned):
     runs.cells = [cell | {"problem": "no data"} for cell in whole.cells if planned]
-    printed = runs.report()["tables"]
-    assert bool(printed) == planned and all(" not run |" in runs.text(name) for name in printed)
+    assert ("tables/overview.md" in runs.report()["files"]) == planned
+    assert not planned or " not run |" in runs.text("tables/overview.md")
     assert [runs.text(name).count("\n") for name in ("matching.csv", "clustering.csv")] == [1, 1]
     assert ("no data" in runs.text("report.html")) == planned
 

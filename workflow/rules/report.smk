@@ -18,13 +18,13 @@ rule report:
 
 
 rule table:
-    """A table that depends on the data or on earlier calls. If it exists, the report has written it."""
+    """A figure, or a table that depends on the data or on earlier calls. The report has written them all."""
     input:
         RESULT_FILES[0],
     output:
-        update(CALL.path("tables/{table}.{suffix,md|tex|csv}")),
+        update(CALL.path("{folder,tables|figures}/{name}.{suffix,md|tex|csv|bib|pdf|png}")),
     log:
-        CALL.path(f"logs/{CALL.id}/table/{{table}}.{{suffix}}.log"),
+        CALL.path(f"logs/{CALL.id}/{{folder}}/{{name}}.{{suffix}}.log"),
     params:
         command=CALL.command,
     shell:

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from otgm.report.latex.tabular import Font, Panel, ems_of, even_slices, width_of
-from otgm.report.table import MEAN, Table, condensed
+from otgm.report.table import MEAN, LeftOut, Table, condensed
 
 COLUMN, PAGE, PAGE_HEIGHT = 229, 469, 550  # points, in the two-column `article`; venues give more
 NORMAL, SMALL = Font(r"\normalsize", 10, 12, 8), Font(r"\small", 9.25, 11, 8)
@@ -23,9 +23,9 @@ class Layout(NamedTuple):
     room: int
 
 
-def whole_panel(table: Table) -> tuple[Panel, str]:
+def whole_panel(table: Table) -> tuple[Panel, LeftOut]:
     """With many classes only the mean keeps its deviation, as papers print such tables."""
-    narrow, setting = condensed(table)
+    narrow, left_out = condensed(table)
     crowded = len(narrow.columns) > _MOST_WITH_DEVIATIONS
     if crowded and narrow.columns[-1] == MEAN:
         narrow.rows = [
@@ -34,7 +34,7 @@ def whole_panel(table: Table) -> tuple[Panel, str]:
         ]
     panel = Panel(narrow, turned=crowded)
     tight = replace(panel, label_characters=_TIGHT_LABEL)
-    return min(panel, tight, key=lambda each: len(fewest_panels(each, FOOTNOTE))), setting
+    return min(panel, tight, key=lambda each: len(fewest_panels(each, FOOTNOTE))), left_out
 
 
 def fewest_panels(whole: Panel, font: Font) -> list[Panel]:

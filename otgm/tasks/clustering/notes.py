@@ -4,10 +4,10 @@ from otgm.evaluation.notes import Note
 
 POSTER_NOTE = Note(
     "The mds rows follow the GWDR poster, which states the kernel (twice the centred Gram matrix) and "
-    "uniform weights. The rest is our reading: the L2 loss, a start from one k-means run on the kernel's "
-    "rows and, on its data sets, test splits, pixels in [0, 1] and as many clusters as classes. Of the "
-    "readings tried this one came closest to the poster's figures, and none gave them all.",
-    "The MDS rows follow our reading of the GWDR poster; the others are our additions.",
+    "uniform weights. The rest is the otgm suite's reading: the L2 loss, a start from one k-means run on "
+    "the kernel's rows and, on its data sets, test splits, pixels in [0, 1] and as many clusters as classes. "
+    "Of the readings tried this one came closest to the poster's figures, and none gave them all.",
+    "The MDS rows follow the otgm suite's reading of the GWDR poster; the others are not the poster's.",
 )
 ADDITIONS_NOTE = (
     "The other rows use at most 50 principal components, and k-means 10 restarts. Plain k-means and spectral "
@@ -22,10 +22,12 @@ LEIDEN_NOTE = Note(
     "kernel's 10 neighbours, which it weighs alike, since the weights by rank would fragment its clusters.",
     "Leiden alone is not told the number of clusters.",
 )
-DIFFERENCES_NOTE = "Our mean minus the published one, and in brackets the poster's deviation over its seeds."
+DIFFERENCES_NOTE = (
+    "The measured mean minus the published one, and in brackets the poster's deviation over its seeds."
+)
 GWDR_NOTE = Note(
     "Neighbour embedding in two dimensions at the paper's perplexity (50) and fusion weight (0.5), on at "
-    "most 50 principal components. The paper starts from a random plan and we start from a spectral "
+    "most 50 principal components. The paper starts from a random plan and this one from a spectral "
     "clustering. Cluster-then-embed is that start with its plan held fixed, so it shows what GWDR adds. "
     "Embed-then-cluster is t-SNE followed by k-means. The silhouette is that of the prototypes, weighted by "
     "mass and labelled by their majority class, so it is 100 when no two share a class; without labels it is "

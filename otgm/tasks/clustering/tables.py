@@ -69,7 +69,9 @@ def _data_note(out: Path, cells: list[Cell]) -> Note:
             size += f", without the columns of words ({', '.join(summary['left_out'])})"
         sizes.append(size)
     seeds = seeds_note(cells)
-    return Note(f"Points × dimensions: {'; '.join(sizes)}. {seeds.text}" if sizes else "", seeds.brief)
+    return Note(
+        f"Points × dimensions: {'; '.join(sizes)}. {seeds.text}" if sizes else "", seeds.brief, seeds.topic
+    )
 
 
 def _leiden_note(out: Path, cells: list[Cell], wins: list[str]) -> Note:
@@ -131,7 +133,7 @@ def _clustering_table(
         _leiden_note(out, cells, [headings[i] for i, entry in enumerate(leiden) if entry.best]),
         _data_note(out, cells),
         *standing_notes(cells),
-        " ".join([DIFFERENCES_NOTE, *differences]) if differences else "",
+        Note(" ".join([DIFFERENCES_NOTE, *differences]) if differences else "", on_published=True),
     ]
     return Table(
         metric, _TITLES[metric], ["Method", "Affinity"], headings, list(rows.values()), poster, notes
@@ -171,7 +173,6 @@ def _gwdr_table(out: Path, cells: list[Cell], scores: pd.DataFrame, published: p
             _data_note(out, cells),
             *standing_notes(cells),
         ],
-        printed=not scores.empty,
     )
 
 

@@ -5,7 +5,7 @@ from tabulate import tabulate
 
 from otgm.config.names import known
 from otgm.errors import OtgmError
-from otgm.evaluation.intervals import LEVEL, ONE_SEED, Difference, jackknife_margin, seed_difference
+from otgm.evaluation.intervals import LEVEL, ONE_SEED, Difference, jackknife_variance, seed_difference
 from otgm.tasks import Rival
 from otgm.tasks.placement.results import Placed
 
@@ -23,17 +23,17 @@ def _without_each_image(result: Placed, references: int, metric: str) -> np.ndar
 def difference(a: Placed, b: Placed, references: int, metric: str) -> Difference:
     """A − B. Test images and seeds vary independently, and equal seeds draw the same references."""
     paired = a.errors[references].keys() == b.errors[references].keys()
-    seeds = seed_difference(a.over_seeds(references, metric), b.over_seeds(references, metric), paired)
-    if len(a.truth) < 2:
-        return Difference(seeds.mean, np.inf)
-    left_out = _without_each_image(a, references, metric) - _without_each_image(b, references, metric)
-    return Difference(seeds.mean, float(np.hypot(jackknife_margin(left_out), seeds.margin)))
+    left_out = np.empty(0)
+    if len(a.truth) > 1:
+        left_out = _without_each_image(a, references, metric) - _without_each_image(b, references, metric)
+    scores = a.over_seeds(references, metric), b.over_seeds(references, metric)
+    return seed_difference(*scores, paired, jackknife_variance(left_out))
 
 
 def comparison(a: Rival, b: Rival, metric: str) -> str:
     metric, dataset = known("metric", metric, METRICS), a.cells[0].dataset
     ours, theirs = Placed(a.out, a.cells), Placed(b.out, b.cells)
-    if ours.data.test_hash != theirs.data.test_hash:
+    if ours.test_hash != theirs.test_hash:
         raise OtgmError(
             f"{a.name} and {b.name} ran on different versions of {dataset}. Run both with the same."
         )

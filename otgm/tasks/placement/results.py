@@ -72,6 +72,12 @@ class Placed:
         return LandmarkSet.load(self.out / self.done[0].folders["landmarks"])
 
     @cached_property
+    def test_hash(self) -> str:
+        """The committed run holds no labels, and states it."""
+        record = Record.load(self.out / self.done[0].folders["landmarks"])
+        return record.facts.get("test_hash") or self.data.test_hash
+
+    @cached_property
     def truth(self) -> np.ndarray:
         """(test images, keypoints), as x + iy."""
         return np.asarray(self.data.points[self.data.pool :].reshape(-1, len(self.data.names), 2) @ [1, 1j])
@@ -113,7 +119,7 @@ def _lines(result: Placed) -> Iterator[dict[str, Any]]:
         "method": result.cell.label,
         "object_size": np.mean([object_size(own) for own in result.truth]),
         "split": "test" if result.cell.fold is None else "validation",
-        "pairs_hash": result.data.test_hash,
+        "pairs_hash": result.test_hash,
         "backbone": result.backbone,
     }
     groups = {"all": slice(None)}

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from otgm.evaluation import mention
-from otgm.evaluation.notes import Note, method_notes, seeds_note, standing_notes
+from otgm.evaluation.notes import SETTING, Note, method_notes, seeds_note, standing_notes
 from otgm.helpers import counted, grouped
 from otgm.report.curves import Curve, Panel, curve_panels
 from otgm.report.pictures import Picture
@@ -22,7 +22,7 @@ _TABLES = {  # by metric: the end of the table's name, and its title
     "pck": ("-pck", f"Placed keypoints {_PCK} (PCK, %)"),
     "auroc": ("-confidence", f"How well confidence ranks the keypoints {_PCK} above the others (AUROC)"),
 }
-_COLUMNS = Note.in_full("A column is a data set and the number of labelled images.", "setting")
+_COLUMNS = Note.in_full("A column is a data set and the number of labelled images.")
 
 
 def _entry(result: Placed | None, references: int, metric: str) -> Entry:
@@ -54,7 +54,7 @@ def _notes(results: list[Placed]) -> list[Note]:
     for backbone, own in grouped(results, lambda result: result.backbone).items():
         if backbone:
             methods = ", ".join(dict.fromkeys(mention.method(result.cell.method) for result in own))
-            notes.append(Note(f"{methods}: on a frozen {backbone}.", f"Frozen {backbone}.", "setting"))
+            notes.append(Note(f"{methods}: on a frozen {backbone}.", f"Frozen {backbone}.", SETTING))
     for dataset, own in grouped(
         (each for each in results if each.done), lambda each: each.cell.dataset
     ).items():
@@ -84,7 +84,7 @@ def _table(name: str, results: list[Placed], metric: str) -> Table:
     if metric == "auroc":
         notes.append(Note.in_full("– no confidence, or no miss to rank."))
     rows = rows_from_columns([[method] for method in methods], columns)
-    return Table(name + suffix, title, [METHOD], headings, rows, notes=notes, printed=not suffix)
+    return Table(name + suffix, title, [METHOD], headings, rows, notes=notes)
 
 
 def _curve(result: Placed) -> Curve:

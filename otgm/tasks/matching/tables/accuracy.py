@@ -43,7 +43,6 @@ def _group_table(
         result_rows(results, columns),
         notes=matching_notes(results, with_averaging=name == "accuracy"),
         warning=validation_warning(results),
-        printed=ran,
     )
 
 
@@ -57,7 +56,6 @@ def _overview(datasets: Mapping[str, list[Result]], published: pd.DataFrame) -> 
         method_rows(results, list(datasets.values())),
         notes=matching_notes(results),
         warning=validation_warning(results),
-        printed=len(datasets) > 1 or pairs_of(results) is None,
     )
     return with_published(table, published[published["group"] == "all"], "dataset", list(datasets))
 

@@ -13,15 +13,20 @@ from otgm.evaluation import mention
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result
 from otgm.helpers import grouped
+from otgm.report.curves import Curve, Panel, curve_panels
+from otgm.report.histograms import Similarities, similarity_histograms
 from otgm.report.pictures import Picture, in_figures
-from otgm.report.plots import Cloud, Similarities, error_clouds, similarity_histograms
 from otgm.report.table import METHOD_COLUMNS, Entry, Row, Table
 from otgm.tasks.matching.tables.rows import block_of
 
 _NOT_A_BOUND = "A diagnostic, not a verified bound: the other terms of the theorem can't be computed."
-_MOST_ROWS = 10  # of histograms in one figure
+_MOST_ROWS = 11  # methods in a figure of histograms
+_PARTS = 5
 _MOMENTS = {"raw": "Backbone features", "before": "Before training", "after": "After training"}
-_HISTOGRAMS = "Seeds are pooled. Each histogram has area 1, and each panel its own scale."
+_HISTOGRAMS = (
+    "A method's panel shows it after training. Seeds are pooled. Each histogram has area 1, and each panel "
+    "its own scale."
+)
 
 Arrays = dict[str, np.ndarray]
 
@@ -94,21 +99,26 @@ def _table(
     return Table(name, title, labels, list(columns), rows, notes=notes, warning=warning)
 
 
-def _similarities(run: _Diagnosed, moments: list[str]) -> Similarities:
-    panels = {
-        _MOMENTS[moment]: (
-            np.concatenate([seed[moment] for seed in run.seeds], dtype=float),
-            float(np.mean([_separation(moment, seed) for seed in run.seeds])),
-        )
-        for moment in moments
-    }
-    noisy = np.concatenate([seed["noisy"] for seed in run.seeds])
-    return Similarities(mention.label_of(run.result.cell), noisy, panels)
+def _similarities(run: _Diagnosed, moment: str, title: str) -> Similarities:
+    return Similarities(
+        title,
+        np.concatenate([seed[moment] for seed in run.seeds], dtype=float),
+        np.concatenate([seed["noisy"] for seed in run.seeds]),
+        float(np.mean([_separation(moment, seed) for seed in run.seeds])),
+    )
 
 
-def _cloud(run: _Diagnosed) -> Cloud:
-    seed = run.seeds[0]
-    return Cloud(mention.label_of(run.result.cell), seed["w1"], seed["error"], _rank_correlation(seed))
+def _error_curve(run: _Diagnosed) -> Curve:
+    """The mean error in each fifth of the pairs, from the least W₁ to the greatest."""
+    parts = min(_PARTS, len(run.seeds[0]["w1"]))
+    errors = np.array(
+        [
+            [part.mean() for part in np.array_split(seed["error"][seed["w1"].argsort()], parts)]
+            for seed in run.seeds
+        ]
+    )
+    deviations = errors.std(0, ddof=int(len(errors) > 1))
+    return Curve(mention.label_of(run.result.cell), range(1, parts + 1), errors.mean(0), deviations)
 
 
 def _histograms(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[Picture]:
@@ -119,19 +129,21 @@ def _histograms(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[
             Note(f"{_HISTOGRAMS} It follows the OTGM paper's Figure 5.", _HISTOGRAMS),
             *figure_notes(results),
         ]
-        draw = partial(similarity_histograms, [_similarities(run, _moments(runs)) for run in own])
+        start = _moments(runs)[0]  # it is alike for all methods, so it is drawn once
+        panels = [_similarities(own[0], start, _MOMENTS[start])]
+        panels += [_similarities(run, "after", mention.label_of(run.result.cell)) for run in own]
+        draw = partial(similarity_histograms, panels)
         yield Picture(name, title, draw, notes, validation_warning(results))
 
 
-def _scatter(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[Picture]:
+def _error_curves(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterator[Picture]:
     subject = f"Error of a test pair against W₁ between its embedded graphs, on {where}"
     for name, title, own in in_figures(f"theorem1-{place}", subject, runs):
         results = [run.result for run in own]
         warning = validation_warning(results)
-        reading = Note.in_full("The first seed is drawn; ρ is the rank correlation.")
-        draw = partial(
-            error_clouds, list(map(_cloud, own)), "Validation error (%)" if warning else "Error (%)"
-        )
+        reading = Note.in_full("Bands are one standard deviation over seeds.")
+        axis_labels = "Fifth of the pairs, by rising W₁", "Validation error (%)" if warning else "Error (%)"
+        draw = partial(curve_panels, [Panel("", list(map(_error_curve, own)))], axis_labels)
         yield Picture(
             name, title, draw, [reading, Note.in_full(_NOT_A_BOUND), *figure_notes(results)], warning
         )
@@ -190,4 +202,4 @@ def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:
         runs,
         {"Mean W₁": lambda seed: float(seed["w1"].mean()), "Rank correlation with error": _rank_correlation},
     )
-    yield from (picture for panel in panels for picture in _scatter(*panel))
+    yield from (picture for panel in panels for picture in _error_curves(*panel))

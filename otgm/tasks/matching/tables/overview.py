@@ -14,10 +14,7 @@ from otgm.report.pictures import COLUMN_INCHES, PAGE_INCHES, Picture, in_figures
 from otgm.report.table import Table
 
 _MOST_ROWS, _MOST_PANELS, _MOST_PANELS_IN_A_COLUMN = 24, 6, 2
-_KEY = Note.in_full(
-    "Dots are means over seeds and bars one standard deviation. Filled: the best of its block, or within "
-    "noise of it. Each panel has its own scale."
-)
+_KEY = Note.in_full("Each panel has its own scale.")
 
 
 def _best_first(tables: Sequence[Table]) -> list[str]:

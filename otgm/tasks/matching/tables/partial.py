@@ -10,7 +10,7 @@ from otgm.evaluation import mention
 from otgm.evaluation.intervals import LEVEL, margin_of
 from otgm.evaluation.metrics import METRICS, title_of
 from otgm.evaluation.notes import Note, matching_notes, validation_warning
-from otgm.evaluation.results import Result, pairs_of, summary_group
+from otgm.evaluation.results import Result, summary_group
 from otgm.helpers import grouped
 from otgm.report.table import METHOD_COLUMNS, Entry, Table
 from otgm.tasks.matching.tables.published import PUBLISHED_OUTLIERS, partial_figures, with_published
@@ -73,7 +73,7 @@ def _by_metric(name: str, title: str, results: list[Result]) -> Table:
         if group := summary_group(results, level):
             columns[f"F1, {level}"] = ranked(results, group)
     rows = result_rows(results, list(columns.values()))
-    return Table(name, title, METHOD_COLUMNS, list(columns), rows, printed=pairs_of(results) is not None)
+    return Table(name, title, METHOD_COLUMNS, list(columns), rows)
 
 
 def partial_tables(results: list[Result], subject: str, published_protocol: bool = False) -> Iterator[Table]:
@@ -87,7 +87,6 @@ def partial_tables(results: list[Result], subject: str, published_protocol: bool
     overview = Table(
         experiment, f"F1 (%) {subject}", METHOD_COLUMNS, list(map(mention.dataset, datasets)), rows
     )
-    overview.printed = len(datasets) > 1 or pairs_of(results) is None
     yield with_published(_finished(overview, results), published, "dataset", list(datasets))
     for dataset, own in datasets.items():
         table = _by_metric(

@@ -1,4 +1,4 @@
-"""The papers' figures, which stand apart from ours in every table."""
+"""The papers' figures, which stand apart from the measured ones in every table."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,7 @@ _OTHER_SETTING = Note(
     "Published rows have their own backbones, training budgets and test pairs.",
     "Published rows have their own budgets and test pairs.",
     KEY,
+    on_published=True,
 )
 
 

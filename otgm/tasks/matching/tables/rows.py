@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from otgm.evaluation import mention
-from otgm.evaluation.intervals import results_tie
+from otgm.evaluation.intervals import difference
 from otgm.evaluation.pair_lists import Group
 from otgm.evaluation.results import Result, summary_group
 from otgm.helpers import grouped
-from otgm.report.ranking import mark_best
+from otgm.report.ranking import mark_best, row_order
 from otgm.report.table import NAMES_HEADING, STALE, Entry, Row
 
 
@@ -25,7 +25,9 @@ def ranked(results: Sequence[Result | None], group: Group | None, metric: str | 
 
     def mark(league: list[tuple[Result, Entry]], group: Group) -> None:
         rivals, own = zip(*league, strict=True)
-        mark_best(own, lambda best, other: results_tie(rivals[best], rivals[other], group, metric))
+        mark_best(
+            own, lambda best, other: difference(rivals[best], rivals[other], group, metric).within_noise
+        )
 
     ran = [(result, entry) for result, entry in zip(results, entries, strict=True) if result and result.done]
     if group:
@@ -52,7 +54,8 @@ def result_rows(results: Sequence[Result], columns: Sequence[Sequence[Entry]]) -
 
 def method_rows(results: Sequence[Result], columns: Sequence[Sequence[Result]]) -> list[Row]:
     """A row a method; each column holds rivals on one data set, scored on all its pairs."""
-    labels = grouped(results, lambda result: (mention.label_of(result.cell), result.cell.backbone))
+    ordered = sorted(results, key=lambda result: row_order(result.cell))
+    labels = grouped(ordered, lambda result: (mention.label_of(result.cell), result.cell.backbone))
     entries = []
     for rivals in columns:
         by_label = {(mention.label_of(result.cell), result.cell.backbone): result for result in rivals}

@@ -12,7 +12,7 @@ from otgm.tasks.matching.tables.published import GPU_HOURS, GPU_HOURS_SOURCE
 from otgm.tasks.matching.tables.rows import block_of
 
 _COLUMNS = ["Training (s)", "Test pairs a second", "Parameters (M)", "Peak memory (MB)"]
-_ON_A_GPU = Note("", "The published times are on one RTX 3090.")  # elsewhere their source says so
+_ON_A_GPU = Note("", "The published times are on one RTX 3090.", on_published=True)
 
 
 def _records(result: Result, role: str) -> list[Record]:
