@@ -6,7 +6,7 @@ NO_CPU_BUILD := PyTorch's index of CPU builds did not serve, so pip takes its us
 WRONG_PYTHON := otgm needs Python 3.11 (from 3.11.4), 3.12 or 3.13, for which all its dependencies have wheels. \
 	This is %s. Name another, as in: make install PYTHON=python3.13
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench pictures
 
 install: $(INSTALLED)
 
@@ -36,7 +36,7 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/snakefmt --check Snakefile workflow/rules
 
-bench: install
+bench: install pictures
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.beside_release
@@ -45,4 +45,12 @@ bench: install
 	$(BIN)/python -m benchmarks.cluster_million
 	$(BIN)/python -m benchmarks.cluster_exactness
 	$(BIN)/python -m benchmarks.place_time
-	$(BIN)/python -m benchmarks.gate_power
+	$(BIN)/python -m benchmarks.gate_power results/gate-power
+
+# The manual's pictures.
+pictures: demo
+	cp results/demo/figures/matches-warps.png docs/matches.png
+	$(BIN)/python -m benchmarks.plan_picture
+	cd results && ../$(BIN)/python ../examples/draw_leaves.py
+	$(BIN)/otgm place --labels results/leaves/five.csv --images results/leaves/images --out results/leaves/all.csv
+	$(BIN)/python -m benchmarks.place_picture results/leaves/all.csv

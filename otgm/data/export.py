@@ -1,4 +1,4 @@
-"""Frozen pairs and training data, written out for other code. docs/exchange.md describes the files."""
+"""Frozen pairs and training data, written out for other code. docs/extending.md describes the files."""
 
 from collections.abc import Iterator
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""Matchings that other code made of the exported pairs. docs/exchange.md describes the file."""
+"""Matchings that other code made of the exported pairs. docs/extending.md describes the file."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`otgm-place`, our method for placing keypoints. docs/placement.md explains its steps."""
+"""`otgm-place`, our method for placing keypoints. docs/images.md explains its steps."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

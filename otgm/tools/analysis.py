@@ -1,4 +1,4 @@
-"""`otgm.load_results`: a results folder as DataFrames. docs/analysis.md explains their columns."""
+"""`otgm.load_results`: a results folder as DataFrames. docs/results.md explains their columns."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace

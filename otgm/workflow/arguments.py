@@ -18,7 +18,15 @@ def _named_in_full(extra: list[str], out: Path) -> list[str]:
             words.append("--profile")
             word = word.removeprefix("--profile=")
         path, is_profile = Path(word).resolve(), words[-1:] == ["--profile"]
-        is_result = path.suffix in (".csv", ".tex", ".md", ".html") and path.is_relative_to(out)
+        is_result = path.suffix in (
+            ".csv",
+            ".tex",
+            ".md",
+            ".html",
+            ".bib",
+            ".pdf",
+            ".png",
+        ) and path.is_relative_to(out)
         if is_profile and word == "slurm":
             word = str(BUNDLE / "workflow" / "profiles" / "slurm")
         elif is_result or (is_profile and path.exists()):

@@ -15,6 +15,7 @@ def test_from_an_empty_folder_to_a_compiled_table(table, tmp_path):
     # A made-up set stands in for `warps`, and `tiny` for the backbone, to keep this quick.
     quick = f"backbone: tiny\nseeds: [0]\ndatasets: {{own: {{table: '{table}'}}}}\n"
     text = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8").replace("warps", "own")
+    text = text[text.index("## 1. Write it") : text.index("## What a method is given")]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     said = {}
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text.replace("steps: 100", "steps: 20"), re.S):

@@ -45,7 +45,7 @@ def test_scores_are_those_of_the_protocol(project):
 
 def test_it_has_a_table_a_figure_and_a_comparison(project, capsys):
     out = project / "out"
-    assert "otgm-place is our addition" in (out / "tables" / "placement.md").read_text()
+    assert "otgm-place is the otgm suite's addition" in (out / "tables" / "placement.md").read_text()
     assert (out / "figures" / "placement.pdf").read_bytes().startswith(b"%PDF")
     assert main(["compare", "otgm-place", "mean-shape", "--results", str(out), "--metric", "pck"]) == 0
     assert "otgm-place is better" in capsys.readouterr().out

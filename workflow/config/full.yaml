@@ -20,7 +20,7 @@ training:
   new_outliers: true
 sweep_training: {steps: 300, width: 64}
 
-# The winners on validation data: docs/baselines.md has the procedure, and results/benchmarks/tuning.csv every try.
+# The winners on validation data: docs/methods.md has the procedure, and results/benchmarks/tuning.csv every try.
 schedules:
   - {methods: [lightglue], training: {learning_rate: 0.001}}
   - {methods: [lightglue], datasets: [willow], experiments: [partial], training: {learning_rate: 0.0005}}

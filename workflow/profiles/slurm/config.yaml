@@ -1,5 +1,5 @@
 # otgm run ... -- --profile slurm, or: snakemake --profile workflow/profiles/slurm
-# Memory, time and GPUs come from the rules. docs/clusters.md shows how to name an account and a partition.
+# Memory, time and GPUs come from the rules. docs/reproducing.md shows how to name an account and a partition.
 executor: slurm
 jobs: 50
 keep-going: true
