@@ -20,7 +20,7 @@ from otgm.datasets.raw import Raw
 from otgm.files import write_text
 from otgm.gwdr import GWDR, SRGWClustering, affinities, heat_kernel, neighbours
 
-SEEDS = range(3)
+SEEDS = range(10)
 QUERIES = 1000
 
 

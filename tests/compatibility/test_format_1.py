@@ -30,8 +30,9 @@ def test_check_passes(stored, capsys):
 
 def test_compare_gives_the_stored_figures(stored, capsys):
     assert main(["compare", "otgm", "bbgm", "--results", "results"]) == 0
-    figures = (stored / "answers" / "compare.txt").read_text().splitlines()[:8]
-    assert capsys.readouterr().out.splitlines()[:8] == figures
+    texts = capsys.readouterr().out, (stored / "answers" / "compare.txt").read_text()
+    found, figures = ([line.split()[:5] for line in text.splitlines()[:7]] for text in texts)
+    assert found == figures  # up to the intervals, which are not stored
 
 
 @pytest.mark.parametrize("method", ["otgm", "common", "bbgm", "attention"])

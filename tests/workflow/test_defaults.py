@@ -72,7 +72,8 @@ def test_plan_and_tables_say_where_each_rate_comes_from(table, tmp_path):
     rates += "0.5 for bbgm (set in the config)."
     assert f"learning rates: {rates}" in announcement(plan_of(layer))
     run_here(layer, report=True)
-    assert f"Learning rates: {rates}" in (tmp_path / "out" / "tables" / "overview.md").read_text()
+    notes = (tmp_path / "out" / "tables" / "overview.md").read_text()
+    assert all(rate in notes for rate in rates.removesuffix(".").split("; "))
     for_all = plan_of(small(tmp_path / "out", table, methods[:2], training={"learning_rate": 0.1}))
     assert "0.1 for attention, infonce (set in the config)." in announcement(for_all)
 

@@ -12,7 +12,7 @@ from suite import cells_of, run_here, small
 from otgm import transport
 from otgm.cli import main
 from otgm.data.batches import TrainingBatches
-from otgm.methods import plugin
+from otgm.methods import method_file
 from otgm.nn import contrastive
 from otgm.nn.spline import SplineConv
 from otgm.stages.trainer import Trainer
@@ -52,13 +52,13 @@ def healthy(tmp_path_factory):
 @pytest.fixture
 def gate(healthy, tmp_path):
     def exit_status(failures=0):
-        plugin._module.cache_clear()  # so that the method imports what is patched
+        method_file._module.cache_clear()  # so that the method imports what is patched
         plan = run_here(gate_layer(tmp_path, healthy), report=True)
         assert sum(bool(cell.problem) for cell in cells_of(plan)) == failures
         return main(["check", str(tmp_path), "--reference", str(healthy / "reference.csv")])
 
     yield exit_status
-    plugin._module.cache_clear()
+    method_file._module.cache_clear()
 
 
 def negated(function):

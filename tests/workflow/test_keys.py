@@ -33,7 +33,7 @@ def test_an_edit_to_one_method_reruns_it_alone(table, tmp_path, edited):
     assert stages(layer) == []
     with (tmp_path / edited).open("a") as stream:
         stream.write("EDITED = True\n")
-    assert {step.job for step in plan_of(layer).unfinished} == {"train/own.mine.seed0"}
+    assert {step.job for step in plan_of(layer).unfinished} == {"train/own.mine"}
 
 
 def test_touched_data_count_only_if_they_have_changed(tmp_path):

@@ -1,4 +1,4 @@
-"""The figure of a few test pairs, as the leading methods match them."""
+"""The figure of a few test pairs, as some of the methods match them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -39,10 +39,11 @@ def _drawn(result: Result, pairs: PairList, pair: int) -> DrawnPair:
 
 
 def matched_pairs(results: list[Result]) -> Iterator[Picture]:
-    """For each data set: the user's methods, and then the best of the others."""
+    """For each data set: the user's methods or else the best ones, and the weakest for contrast."""
     ran_here = (result for result in results if result.done and not result.cell.is_borrowed)
     for dataset, rivals in grouped(ran_here, lambda result: result.cell.dataset).items():
-        shown = sorted(rivals, key=lambda each: (not each.cell.own, -each.accuracy.mean()))[:_MOST_METHODS]
+        *leading, last = sorted(rivals, key=lambda each: (not each.cell.own, -each.accuracy.mean()))
+        shown = [*leading[: _MOST_METHODS - 1], last]
         pairs = shown[0].pairs
         assert pairs
         ranking = np.argsort(-np.mean([result.accuracy[0] for result in shown], 0), kind="stable")
