@@ -94,8 +94,8 @@ def archive_files(out: Path) -> Files:
     ]
     yield MANIFEST, Manifest(preset=manifest.preset, cells=cells, files={}).model_dump_json().encode()
     yield PLACES, json.dumps({"format": FORMAT, "places": []}).encode()
-    for name in out.glob("*.csv"):
-        yield name.name, name.read_bytes()
+    for path in out.glob("*.csv"):
+        yield path.name, path.read_bytes()
     runs = {name: (role, cell) for cell in cells for role, name in cell.folders.items()}
     for name, (role, cell) in sorted(runs.items()):
         folder = out / name

@@ -23,7 +23,7 @@ def run_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from otgm.config.loading import blaming, load_config
-    from otgm.workflow.launch import run_workflow
+    from otgm.workflow.call import run_workflow
     from otgm.workflow.plan import Plan
 
     user = user_layer(arguments)
@@ -47,7 +47,7 @@ def tune_flags(parser: ArgumentParser) -> None:
 
 def tune(arguments: Namespace) -> int:
     from otgm.tools.tune import tuning_plan, with_verdict
-    from otgm.workflow.launch import run_workflow
+    from otgm.workflow.call import run_workflow
 
     user = user_layer(arguments, methods=[arguments.method])
     grid, plan, user = tuning_plan(user, arguments.grid, arguments.folds, origin(arguments))

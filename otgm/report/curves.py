@@ -74,7 +74,7 @@ def _set_scales(axes: Axes, panel: Panel, logarithmic: str) -> None:
 def curve_panels(
     panels: Sequence[Panel], axis_labels: tuple[str, str], lettering: Lettering, logarithmic: str = ""
 ) -> Figure:
-    """One legend serves all panels, and lists the curves as they end. `logarithmic` holds "x", "y" or both."""
+    """One legend lists all curves as they end, from the top. `logarithmic` holds "x", "y" or both."""
     curves = [curve for panel in panels for curve in sorted(panel.curves, key=lambda each: -each.mean[-1])]
     labels = list(dict.fromkeys(curve.label for curve in curves))
     texts = [wrapped(lettering(label), 1.15) for label in labels]

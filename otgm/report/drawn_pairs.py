@@ -1,7 +1,7 @@
 """A figure of matched pairs: a row for each method, and a column for each pair of images."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from otgm.report.pictures import PAGE_INCHES, Lettering, clipped
 
-_LOOKS = {"Right match": ("#00e07a", "-"), "Wrong match": ("#ff2d2d", "--")}
+_LOOKS: dict[str, tuple[str, Any]] = {"Right match": ("#00e07a", "-"), "Wrong match": ("#ff2d2d", "--")}
 _GAP = 6  # pixels between a pair's images
 _ABOVE, _LEGEND = 0.17, 0.25  # inches
 
@@ -34,7 +34,8 @@ def _draw(axes: Axes, pair: DrawnPair) -> None:
         matched = chosen & (pair.matching >= 0)
         lines = list(np.stack([starts[matched], ends[pair.matching[matched]]], 1))
         axes.add_collection(LineCollection(lines, colors=colour, linestyles=stroke, linewidths=0.7), False)
-    axes.scatter(*np.vstack([starts, ends]).T, 6, "white", edgecolors="black", linewidths=0.4, zorder=3)
+    x, y = np.vstack([starts, ends]).T
+    axes.scatter(x, y, s=6, c="white", edgecolors="black", linewidths=0.4, zorder=3)
     axes.set(xlim=(0, both.shape[1]), ylim=(side, 0))
     axes.set_axis_off()
 

@@ -1,6 +1,7 @@
 """The result files that a plan promises, and whether those on disk are still the right ones."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from otgm.helpers import collector_paused
 from otgm.shipped import PACKAGE, PUBLISHED
 from otgm.stored_runs.cells import Cell
 from otgm.stored_runs.committed import ARCHIVE, COMMITTED
-from otgm.stored_runs.keys import closure
+from otgm.stored_runs.keys import Code, closure
 from otgm.stored_runs.ledger import MANIFEST, Titles
 from otgm.workflow.baselines import refuse_other_settings
 from otgm.workflow.plan import Plan
@@ -62,7 +63,8 @@ def _given(titles: dict[str, Any]) -> dict[str, Any]:
     return {name: title for name, title in titles.items() if title}
 
 
-def _report_code() -> list[str]:
+@lru_cache(maxsize=1)
+def _report_code(_today: Code) -> list[str]:
     """Rendering again is cheap, so every byte counts of all that could have a say in it."""
     files = [*PUBLISHED.glob("published*.csv"), PUBLISHED / "references.bib"]
     for path in PACKAGE.iterdir():
@@ -85,7 +87,7 @@ def basis_of(plan: Plan, cells: Iterable[Cell]) -> str:
     config = plan.config
     borrowing = [file_hash(ARCHIVE), config.select.methods] if config.baselines == COMMITTED else None
     looks = [config.preset, config.published_rows, titles_of(plan).model_dump()]
-    return value_hash([looks, borrowing, made_from, _report_code()])
+    return value_hash([looks, borrowing, made_from, _report_code(plan.ledger.code)])
 
 
 def printed_cells(plan: Plan, cells: list[Cell]) -> list[Cell]:

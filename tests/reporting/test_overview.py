@@ -1,12 +1,13 @@
 """The figure that leads the report, and the lines of the noise figures."""
 
+import numpy as np
 import pytest
 from made_up_runs import MadeUpRuns
 
 from otgm.config.names import METHOD_SOURCES
 from otgm.evaluation.mention import spelled
-from otgm.report.latex.floats import figure_float
 from otgm.report.curves import Curve, Panel, curve_panels
+from otgm.report.latex.floats import figure_float
 from otgm.stored_runs.cells import Cell
 from otgm.workflow.report import Report
 

@@ -127,8 +127,8 @@ def test_planning_and_help_import_no_heavy_library():
     script = """
 import sys, otgm.cli
 assert not {"numpy", "pydantic"} & set(sys.modules)
-import otgm.workflow.launch, otgm.config.loading
-otgm.workflow.launch.Plan(otgm.config.loading.load_config([])).unfinished
+import otgm.workflow.call, otgm.config.loading
+otgm.workflow.call.Plan(otgm.config.loading.load_config([])).unfinished
 assert not {"torch", "numpy"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
