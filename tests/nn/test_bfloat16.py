@@ -10,7 +10,7 @@ from otgm.errors import OtgmError
 from otgm.nn.backbones import load_backbone, standardise
 from otgm.stored_runs.records import Record
 from otgm.tools.match.model import Model
-from otgm.workflow import launch
+from otgm.workflow import call, launch
 
 BFLOAT16 = {"precision": "bfloat16"}
 
@@ -96,5 +96,5 @@ def test_a_cpu_without_bfloat16_gets_one_warning(
         "select": {"datasets": ["own", "warps"]},
     }
     with pytest.raises(InterruptedError):
-        launch.run_workflow(plan_of(small(tmp_path, table, **settings)), {}, 1, False, [])
+        call.run_workflow(plan_of(small(tmp_path, table, **settings)), {}, 1, False, [])
     assert capsys.readouterr().err.count("slower than float32") == warnings
