@@ -29,7 +29,7 @@ SET_BY_USER, NOT_TUNED = "set in the config", "the default, not tuned"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
 
 
 class Dataset(Section):

@@ -48,6 +48,11 @@ def _is_plumbing(path: Path) -> bool:
     return any(map(path.is_relative_to, _PLUMBING))
 
 
+@cache
+def _is_ours(path: Path) -> bool:
+    return path.is_relative_to(PACKAGE)
+
+
 def is_installed(path: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(
         _STANDARD_LIBRARY
@@ -97,6 +102,8 @@ def module_files(
     is_file: Callable[[Path], bool] = Path.is_file,
 ) -> list[Path]:
     """The files that importing `name` runs, outermost first, unless they belong to an installed library."""
+    if not level and _is_ours(importer):
+        importer, roots = PACKAGE, ()  # all our files then find the same, and share one search
     found = (list(filter(is_file, paths)) for paths in _candidates(name, level, importer, roots))
     return next(filter(None, found), [])
 

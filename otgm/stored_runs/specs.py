@@ -13,7 +13,7 @@ SPECS: dict[str, type["Spec"]] = {}  # by stage
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Spec(Frozen):
