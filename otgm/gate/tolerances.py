@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
+from otgm.config.names import UNTRAINED
 from otgm.gate.scores import Key, Scores, ScoresByKey
 from otgm.helpers import grouped
 
@@ -20,6 +21,7 @@ BORROWED_FREEDOM = 8  # the rivals' variance counts as much as this many more se
 ERRATIC = 3  # times the rivals' median deviation, which is the most that one of them lends
 ASSUMED_SPREAD = 2.0  # where the reference has one seed, and for a clustering that has left its optimum
 SPREAD_OF_A_PAIR = 16  # over √pairs, the least spread: on few pairs, seeds agree by chance
+MANY_PAIRS = 300
 MOST_WIDENING = 2  # of the spread by the run's own seeds, which may be the damage
 IN_STEP = 0.1  # of the scatter that new seeds would show
 FLOOR_OF_ALL, FLOOR = 0.5, 1.0  # points; seeds that happen to agree must not make the check exact
@@ -109,13 +111,22 @@ def _pairing(in_step: dict[Key, bool]) -> dict[Key, float]:
 
 
 def _rows_that_vary(reference: ScoresByKey, found: ScoresByKey) -> set[Key]:
-    """All but the matchers that ignore their seed. Seeds of a clustering agree by chance too often."""
-    return {
-        key.row
-        for scores in (reference, found)
-        for key, score in scores.items()
-        if not key.task.counts_pairs or len(reference[key].by_seed) == 1 or np.ptp(score.values)
-    }
+    """All but the matchers that ignore their seed.
+
+    Seeds that agree show this only on many pairs. On few, and in a clustering, they often do by chance.
+    """
+    rows = set()
+    for scores in (reference, found):
+        for key, score in scores.items():
+            by_chance = key.is_main and score.pairs < MANY_PAIRS and key.method not in UNTRAINED
+            if (
+                by_chance
+                or not key.task.counts_pairs
+                or len(reference[key].by_seed) == 1
+                or np.ptp(score.values)
+            ):
+                rows.add(key.row)
+    return rows
 
 
 def changes(found: ScoresByKey, reference: ScoresByKey) -> dict[Key, Change]:

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from otgm.files import value_hash
 from otgm.gate import check as checking
 from otgm.gate.check import check
 from otgm.gate.scores import read_results
+from otgm.shipped import BUNDLE
 
 HEADER = "experiment,dataset,method,noise,beta,seed,group,accuracy,pairs\n"
 BUDGET = "30 steps of 8 pairs at width 16"
@@ -340,3 +344,13 @@ def test_bad_results_are_an_error(edited, reference, change, message):
 def test_a_wrong_path_is_an_error(tmp_path, reference):
     with pytest.raises(OtgmError, match="no result file"):
         check(tmp_path / "absent", reference, False)
+
+
+def test_a_long_verdict_fits_a_screen_and_names_the_file_with_the_rest(tmp_path):
+    shipped = pd.read_csv(BUNDLE / "results" / "measured" / "matching.csv", dtype=str)
+    shipped[shipped["dataset"] == "willow"].to_csv(tmp_path / "matching.csv", index=False)
+    passed, text = check(tmp_path, BUNDLE / "results" / "reference" / "full.csv", False)
+    assert not passed and len(text.splitlines()) < 12 and "missing on" in text
+    details = Path(re.search("findings are in (.*)", text)[1])
+    assert len(details.read_text().splitlines()) > 1000
+    details.unlink()

@@ -132,3 +132,29 @@ def test_false_alarms_stay_under_one_in_twenty_when_seeds_drift_as_far_as_new_on
 
     studies = [(run(after), run(before)) for _ in range(100)]
     assert np.mean([bool(judge_seeds(new, old, list(old)).findings) for new, old in studies]) <= 0.05
+
+
+def _judged(reference, found, pairs=1000):
+    """Of rows with one score each. `found` has their values for a new seed."""
+    keys = [
+        Key("accuracy", f"set {number}", "common", "0", "", "", "", "all") for number in range(len(found))
+    ]
+    known = {key: Scores(dict(enumerate(reference))) for key in keys}
+    return judge_seeds(
+        {key: Scores({9: value}, pairs=pairs) for key, value in zip(keys, found, strict=True)}, known, keys
+    )
+
+
+def test_seeds_that_agree_on_few_pairs_do_not_make_a_new_one_fail():
+    assert not _judged([98.4, 98.4], [97.6], pairs=50).findings
+    assert (
+        _judged([98.4, 98.4], [97.6], pairs=1000).findings and _judged([98.4, 98.4], [80], pairs=50).findings
+    )
+
+
+def test_a_few_bad_trainings_of_a_new_seed_get_a_note_and_many_or_far_worse_ones_fail():
+    def verdict(bad, value):
+        return _judged([59.5, 60.5], [value] * bad + [60] * (300 - bad))
+
+    assert not verdict(2, 51).findings and "Another seed would tell" in verdict(2, 51).notes[-1]
+    assert len(verdict(8, 51).findings) == 8 and verdict(1, 30).findings
