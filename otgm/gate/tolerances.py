@@ -113,19 +113,18 @@ def _pairing(in_step: dict[Key, bool]) -> dict[Key, float]:
 def _rows_that_vary(reference: ScoresByKey, found: ScoresByKey) -> set[Key]:
     """All but the matchers that ignore their seed.
 
-    Seeds that agree show this only on many pairs. On few, and in a clustering, they often do by chance.
+    Seeds that agree show this on many pairs, or when several repeat their scores. On few pairs, and in a
+    clustering, they often agree by chance.
     """
     rows = set()
     for scores in (reference, found):
         for key, score in scores.items():
-            by_chance = key.is_main and score.pairs < MANY_PAIRS and key.method not in UNTRAINED
-            if (
-                by_chance
-                or not key.task.counts_pairs
-                or len(reference[key].by_seed) == 1
-                or np.ptp(score.values)
-            ):
+            if not key.task.counts_pairs or len(reference[key].by_seed) == 1 or np.ptp(score.values):
                 rows.add(key.row)
+    for key, score in found.items():
+        repeated = len(score.by_seed) > 1 and _is_paired(reference[key], score)
+        if key.is_main and score.pairs < MANY_PAIRS and not repeated and key.method not in UNTRAINED:
+            rows.add(key.row)
     return rows
 
 

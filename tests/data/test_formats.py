@@ -15,6 +15,7 @@ from otgm.data.freeze import freeze
 from otgm.data.whole import Whole
 from otgm.datasets import user_table
 from otgm.datasets.formats import label_file
+from otgm.datasets.labels import MAX_BYTES
 from otgm.datasets.raw import Raw
 from otgm.errors import OtgmError
 
@@ -254,7 +255,7 @@ def test_a_fault_in_a_coco_file_is_named(tmp_path, rows, part, fields, message):
         ("a.json", '{"images": {"1": "a.jpg"}, "annotations": []}', "not a COCO file"),
         ("a.json", '{"images": [], "annotations": []}', "no labelled keypoints"),
         ("a.json", '{"images": [], "annotations": [{}]}', "'image_id' is missing"),
-        ("a.h5", "", "neither CSV nor COCO"),
+        ("a.h5", "", "neither CSV, TPS nor COCO"),
         ("a.csv", "scorer,n,n,n\nbodyparts,a,a,a\ncoords,x,y,likelihood\n0,1,2,1", "predictions"),
         ("CollectedData.csv", "scorer,n,n,n\nbodyparts,a,a,a\ncoords,x,y,likelihood\n0,1,2,1", "predictions"),
         (
@@ -275,7 +276,7 @@ def test_a_file_of_another_kind_is_named(tmp_path, name, content, message):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as stream:
-        stream.truncate(user_table.MAX_BYTES + 1)
+        stream.truncate(MAX_BYTES + 1)
     with pytest.raises(OtgmError, match="over 300 MB"):
         load(tmp_path / "huge.json")
 

@@ -37,7 +37,7 @@ def test_tables_read_alike_however_they_were_saved(tmp_path, text):
         ("a,b,A\n1,2,3", "'a' appears twice"),
         ("a,b\n\n1,2,5", "line 3: there are 3 values for 2 columns"),
         ('a,b,note\n1,2,"open\n3,4,\n', "line 2: a quotation mark"),
-        ("a,b\n1,2".encode("utf-16"), "Save it as 'CSV UTF-8'"),
+        ("a,b\n1,2".encode("utf-16"), "as 'CSV UTF-8'"),
     ],
 )
 def test_faults_are_named(tmp_path, content, message):

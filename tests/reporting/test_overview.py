@@ -20,7 +20,8 @@ def runs(tmp_path):
 
 
 def pictures(runs):
-    return Report(runs.out, [Cell(**cell) for cell in runs.cells]).pictures
+    report = Report(runs.out, [Cell(**cell) for cell in runs.cells])
+    return [picture for picture in report.pictures if picture.name.startswith("overview")]
 
 
 def test_the_dots_are_the_scores_with_the_best_first_and_the_name_learners_apart(runs):

@@ -11,7 +11,9 @@ pytest.importorskip("snakemake_executor_plugin_slurm")
 
 # Every job that is submitted runs out of time.
 SLURM = """#!{python} -S
-import pathlib, sys
+import fcntl, pathlib, sys
+lock = open(pathlib.Path(sys.argv[0]).with_name("sbatch"))
+fcntl.flock(lock, fcntl.LOCK_EX)  # jobs are submitted side by side
 name, log = pathlib.Path(sys.argv[0]).name, pathlib.Path(sys.argv[0]).with_name("submitted")
 jobs = log.read_text().splitlines() if log.exists() else []
 if name == "sbatch":
