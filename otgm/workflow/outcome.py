@@ -44,7 +44,7 @@ class Outcome(Frozen):
         return cls.model_validate_json(path.read_bytes()) if path.exists() else None
 
 
-def _printing(plan: Plan, path: Path, problems: list[str]) -> Outcome:
+def printing(plan: Plan, path: Path, problems: list[str]) -> Outcome:
     printout = path.read_text(encoding="utf-8")
     return Outcome(report=plan.config.out / "report.html", printout=printout, problems=problems)
 
@@ -62,14 +62,14 @@ def concluded(plan: Plan, failed: bool = False, job_failures: dict[str, str] | N
     )
     try:
         if failed:
-            return _printing(plan, _published(plan, job_failures), problems)
+            return printing(plan, _published(plan, job_failures), problems)
         path = printed_file(plan, plan.folder_cells(plan.recipes))
         if not problems and path.is_file():
-            return _printing(plan, path, [])
+            return printing(plan, path, [])
         if plan.ledger.manifest:  # it stopped early, as with --until: no old table may pass for this call's
             printed = _published(plan)
             if not problems:
-                return _printing(plan, printed, [])
+                return printing(plan, printed, [])
     except (OtgmError, OSError) as error:
         return Outcome(problems=problems, remark=f"The report could not be written: {error}")
     missing = counted(sum(bool(recipe.cell.problem) for recipe in plan.own_recipes()), "cell")

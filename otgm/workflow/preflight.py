@@ -2,7 +2,7 @@
 
 import io
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 
 from otgm.config.hardware import uses_gpu
 from otgm.config.names import BACKBONE_TITLES
@@ -48,7 +48,9 @@ def _check_data_of_baselines(plan: Plan) -> None:
     if not cells:
         return
     plan.settle()
-    with redirect_stdout(io.StringIO()):  # the jobs report any failure again
+    # The jobs report any failure again. Only a terminal is shown a download's progress.
+    progress = sys.stderr if sys.stderr.isatty() else io.StringIO()
+    with redirect_stdout(io.StringIO()), redirect_stderr(progress):
         run_steps([step for step in plan.unfinished if step.stage in ("fetch", *DATA_ROLES)], plan.runs)
     prepared = [
         cell

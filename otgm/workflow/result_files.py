@@ -103,20 +103,28 @@ def printed_cells(plan: Plan, cells: list[Cell]) -> list[Cell]:
     ]
 
 
+def _printed_file(plan: Plan, basis: str) -> Path:
+    return plan.config.out / "runs" / "done" / "report" / f"{basis}.md"
+
+
 def printed_file(plan: Plan, cells: list[Cell]) -> Path:
     """Where the report leaves the table that this call prints, for a call with nothing to do."""
-    return plan.config.out / "runs" / "done" / "report" / f"{basis_of(plan, printed_cells(plan, cells))}.md"
+    return _printed_file(plan, basis_of(plan, printed_cells(plan, cells)))
 
 
 @collector_paused()
-def report_is_current(plan: Plan) -> bool:
+def current_printout(plan: Plan) -> Path | None:
+    """The `printed_file`, if neither the runs nor the report leave anything to do."""
     manifest, out = plan.ledger.manifest, plan.config.out
     if plan.unfinished or not manifest:
-        return False
+        return None
     cells = plan.folder_cells(plan.recipes)
-    return (
-        manifest.basis == basis_of(plan, cells)
+    basis = basis_of(plan, cells)
+    printed = _printed_file(plan, basis) if printed_cells(plan, cells) == cells else printed_file(plan, cells)
+    is_current = (
+        manifest.basis == basis
         and all(state and state.describes(out / name) for name, state in manifest.files.items())
-        and printed_file(plan, cells).is_file()
+        and printed.is_file()
         and all(recipe.cell.key in plan.ledger.keys for recipe in plan.recipes)
     )
+    return printed if is_current else None

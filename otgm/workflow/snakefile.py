@@ -18,7 +18,7 @@ from otgm.workflow.announcement import announcement
 from otgm.workflow.jobs import REDO, jobs_before, jobs_by_folder, latest_receipt, new_call, receipt
 from otgm.workflow.outcome import CALL_VARIABLE, Outcome, concluded
 from otgm.workflow.plan import Plan
-from otgm.workflow.result_files import promised_files, refuse_before_work, report_is_current, result_files
+from otgm.workflow.result_files import current_printout, promised_files, refuse_before_work, result_files
 
 
 def _layers(workflow: Any, config: Mapping[str, Any]) -> tuple[list[Layer], str]:
@@ -154,7 +154,7 @@ class Call:
     def all_receipts(self, _: Any) -> list[str]:
         if self.plan is None:
             return []
-        if not report_is_current(self._plan_with_forced):
+        if not current_printout(self._plan_with_forced):
             # Snakemake takes any existing result file for current once its own records are lost.
             self._workflow.dag.forcerules.add(self._workflow.get_rule(self._rule_name("report")))
         return list(map(self.path, self._receipts.values()))

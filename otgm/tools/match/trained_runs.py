@@ -12,6 +12,7 @@ from otgm.experiments import experiments
 from otgm.helpers import counted
 from otgm.stages.models import WEIGHTS
 from otgm.stored_runs.cells import Cell, Recipe
+from otgm.stored_runs.committed import is_committed
 from otgm.stored_runs.freshness import Runs
 from otgm.stored_runs.kept_source import KEPT, edited_files, kept_copy
 from otgm.stored_runs.keys import WEIGHTS_ENTRY, Code, behaviour_hash
@@ -60,6 +61,8 @@ def find_run(
     A training on all the training data wins over one for a validation fold, and over a shorter trial.
     """
     results = Path(results)
+    if is_committed(results):
+        raise OtgmError("The committed run holds scores, and no weights. Train the method with `otgm run`.")
     if not (results / MANIFEST).exists():
         return TrainedRun.open(results).folder
     cells = [
