@@ -5,20 +5,20 @@ from suite import plan_of, run_here, small
 
 from otgm.errors import OtgmError
 from otgm.workflow.report import publish
-from otgm.workflow.result_files import report_is_current
+from otgm.workflow.result_files import current_printout
 
 
 def test_a_title_rewrites_the_tables_trains_nothing_and_outlasts_a_call_that_lacks_the_method(
     tmp_path, table
 ):
     layer = small(tmp_path, table, ["mine"]) | {"methods": {"mine": {"source": "hungarian"}}}
-    assert report_is_current(run_here(layer, report=True))
+    assert current_printout(run_here(layer, report=True))
     layer["methods"]["mine"]["title"] = "Sharp & Co"
     layer["datasets"]["own"] |= {"title": "Shapes-2", "class_titles": {"kite": "Box kite"}}
     plan = plan_of(layer)
-    assert not plan.unfinished and not report_is_current(plan)
+    assert not plan.unfinished and not current_printout(plan)
     publish(plan)
-    assert report_is_current(plan_of(layer))
+    assert current_printout(plan_of(layer))
     text = (tmp_path / "tables" / "accuracy-own.tex").read_text()
     assert "on Shapes-2" in text and "Box kite & lamp" in text and "\nSharp \\& Co &" in text
     for name in ("matching.csv", "tables/accuracy-own.csv", "tables/accuracy-own.md"):

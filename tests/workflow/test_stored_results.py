@@ -247,11 +247,11 @@ def test_an_edit_to_any_file_behind_the_report_renders_it_again(project, tmp_pat
         shutil.copytree(ROOT / "otgm", tmp_path / "otgm", ignore=shutil.ignore_patterns("__pycache__"))
     )
     monkeypatch.setattr(result_files, "PACKAGE", package)
-    assert result_files.report_is_current(run_here(layer_in(project), report=True))
+    assert result_files.current_printout(run_here(layer_in(project), report=True))
     with (package / "escaping.py").open("a") as stream:
         stream.write("EDITED = True\n")
     plan = plan_of(layer_in(project))
-    assert not (plan.unfinished or result_files.report_is_current(plan))
+    assert not (plan.unfinished or result_files.current_printout(plan))
 
 
 def test_two_annotation_files_are_prepared_apart(original, table):
