@@ -14,6 +14,10 @@ def _no_yes_or_no(value: Any) -> Any:
     return value
 
 
+def _in_lower_case(value: Any) -> str:
+    return str(value).strip().lower()
+
+
 Whole = Annotated[int, BeforeValidator(_no_yes_or_no)]
 Number = Annotated[float, BeforeValidator(_no_yes_or_no)]
 Share = Annotated[Number, Field(ge=0, le=1)]
@@ -132,7 +136,7 @@ class Config(Section):
     methods: dict[str, Method]
     experiments: dict[str, Any]  # each experiment checks its own settings
     select: Selection = Selection()
-    baselines: Literal["trained", "committed"] = "trained"
+    baselines: Annotated[Literal["trained", "committed"], BeforeValidator(_in_lower_case)] = "trained"
     published_rows: bool = True
 
     def selecting(self, **names: list[str]) -> "Config":

@@ -56,7 +56,7 @@ def test_the_archive_gives_every_score_and_holds_no_label(source, stand_in):
 
 
 def test_committed_rows_join_the_tables_untrained_and_marked(tmp_path, table, source, stand_in):
-    layer = small(tmp_path, table, [ATTENTION, "infonce"], baselines="committed")
+    layer = small(tmp_path, table, [ATTENTION, "infonce"], baselines="Committed")
     assert {recipe.cell.method for recipe in run_here(layer, report=True).recipes} == {"attention"}
     rows = pd.read_csv(tmp_path / "tables" / "overview.csv")
     assert rows[["method", "origin"]].to_numpy().tolist() == [
