@@ -35,6 +35,14 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Libraries stay to the end, so no collection need look at them, during their import or after it."""
+    with collector_paused():
+        yield
+        gc.freeze()
+
+
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the system, and each training step then faults them in again."""
     if platform.libc_ver()[0] == "glibc":

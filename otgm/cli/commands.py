@@ -1,6 +1,5 @@
 """The benchmark's commands and their flags. Libraries are imported late, so that `--help` answers at once."""
 
-import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from otgm.cli.arguments import (
     origin,
     user_layer,
 )
-from otgm.helpers import collector_paused
+from otgm.helpers import lasting_imports
 
 _DEFAULT_RESULTS = Path("results/full")
 
@@ -24,12 +23,10 @@ def run_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    with collector_paused():
+    with lasting_imports():
         from otgm.config.loading import blaming, load_config
         from otgm.workflow.call import run_workflow
         from otgm.workflow.plan import Plan
-
-        gc.freeze()  # libraries stay to the end, so no later collection need look at them
     user = user_layer(arguments)
     with blaming(origin(arguments)):
         plan = Plan(load_config([user]))

@@ -13,8 +13,10 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter, Nul
 
 from otgm.config.names import METHOD_SOURCES
 from otgm.evaluation import mention
+from otgm.evaluation.notes import Note
 from otgm.report.pictures import COLOURS, COLUMN_INCHES, PAGE_INCHES, Lettering, inches_of, wrapped
 
+BANDS = Note.in_full("Bands are one standard deviation over seeds.")
 _MARKERS = "os^Dv<>"
 _STROKES = ("-", "--", ":", "-.")
 _PANELS_IN_A_ROW = 3

@@ -61,7 +61,7 @@ def is_installed(path: Path) -> bool:
 
 def search_path(entry: Path) -> tuple[Path, ...]:
     """Where the imports of a method's file are looked for: beside it, and on PYTHONPATH."""
-    if entry.is_relative_to(PACKAGE):
+    if _is_ours(entry):
         return ()
     extra = map(Path, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return (entry.parent, *(path for path in extra if path.is_absolute() and not is_installed(path)))
@@ -79,7 +79,7 @@ def _candidates(name: str, level: int, importer: Path, roots: tuple[Path, ...]) 
         roots = tuple(importer.parents[level - 1 : level])
     elif parts[0] == "otgm":
         roots = (PACKAGE.parent,)
-    elif importer.is_relative_to(PACKAGE):
+    elif _is_ours(importer):
         return []
     return [
         [path for depth in range(not level, len(parts) + 1) for path in _files_of(root, *parts[:depth])]
@@ -191,7 +191,7 @@ def _declared_data(tree: ast.Module) -> tuple[str, ...]:
 
 def _re_exports(path: Path) -> dict[str, _Import]:
     """By name, what a package of ours offers if its `__init__.py` only gathers its modules' names."""
-    if path.name != "__init__.py" or not path.is_relative_to(PACKAGE):
+    if path.name != "__init__.py" or not _is_ours(path):
         return {}
     code, imports, _ = _stripped(path.read_bytes())
     if all(line.startswith(("import ", "__all__ =")) for line in code.splitlines()):

@@ -1,6 +1,5 @@
 """Run steps in this process. One that fails leaves a `problem.txt`, and the others go on."""
 
-import gc
 import importlib
 import os
 import platform
@@ -19,7 +18,7 @@ from typing import Any
 
 from otgm.errors import OtgmError
 from otgm.files import write_text
-from otgm.helpers import collector_paused
+from otgm.helpers import lasting_imports
 from otgm.locks import locked
 from otgm.shipped import BUNDLE, PACKAGE
 from otgm.stored_runs.freshness import PROBLEM, STARTED, Runs
@@ -40,9 +39,8 @@ _TRIES = 3  # a raw file that is saved while it is read is read again
 def _stage(name: str, file: Path | None) -> Callable[[Work], Facts]:
     if file:
         return runpy.run_path(str(file))["run"]
-    with collector_paused():
+    with lasting_imports():
         module = importlib.import_module(f"otgm.stages.{name}")
-        gc.freeze()  # libraries stay to the end, so no later collection need look at them
     return module.run
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from otgm.evaluation import mention
 from otgm.evaluation.notes import SETTING, Note, method_notes, seeds_note, standing_notes
 from otgm.helpers import counted, grouped
-from otgm.report.curves import Curve, Panel, curve_panels
+from otgm.report.curves import BANDS, Curve, Panel, curve_panels
 from otgm.report.pictures import Picture
 from otgm.report.ranking import mark_best, rows_from_columns
 from otgm.report.table import METHOD, NOT_RUN, STALE, Entry, Table
@@ -101,7 +101,7 @@ def exhibits(name: str, results: list[Placed]) -> Iterator[Table | Picture]:
     panels = [Panel(mention.dataset(dataset), list(map(_curve, own))) for dataset, own in by_dataset.items()]
     if panels:
         draw = partial(curve_panels, panels, ("Labelled images", "Mean error (pixels)"), logarithmic="xy")
-        notes = [Note.in_full("Bands are one standard deviation over seeds."), *_notes(results)[1:]]
+        notes = [BANDS, *_notes(results)[1:]]
         yield Picture(
             name,
             "The error of placed keypoints, by the number of labelled images",

@@ -16,7 +16,7 @@ from otgm.datasets.formats.tps import NAMES_COMMENT
 from otgm.datasets.plausibility import PADDING
 from otgm.errors import OtgmError
 from otgm.escaping import csv_rows
-from otgm.tools.place.placer import COLUMNS, Placed
+from otgm.tools.place.placer import COLUMNS, Placed, keypoint_rows
 
 BY_SUFFIX = {".csv": "table", ".tps": "tps", ".json": "coco"}
 
@@ -48,9 +48,8 @@ def _table(output: Output) -> str:
         yield list(COLUMNS)
         for each in output.placed:
             path = output.path_of(each)
-            for name, point, confidence in zip(output.names, each.points, each.confidence, strict=True):
-                if np.isfinite(point).all():
-                    yield [path, name, *_cells(*point, confidence)]
+            for name, x, y, confidence in keypoint_rows(each, output.names):
+                yield [path, name, *_cells(x, y, confidence)]
 
     return csv_rows(rows())
 

@@ -250,10 +250,12 @@ class Placer:
         return placer
 
 
+def keypoint_rows(placed: Placed, names: list[str]) -> list[tuple[str, float, float, float]]:
+    """The name, x, y and confidence of each keypoint that has a place."""
+    keypoints = zip(names, placed.points, placed.confidence, strict=True)
+    return [(name, x, y, confidence) for name, (x, y), confidence in keypoints if np.isfinite([x, y]).all()]
+
+
 def as_table(placed: Sequence[Placed], names: list[str]) -> pd.DataFrame:
-    rows = []
-    for each in placed:
-        for name, (x, y), confidence in zip(names, each.points, each.confidence, strict=True):
-            if np.isfinite(x):
-                rows.append((each.image, name, x, y, confidence))
+    rows = [(each.image, *row) for each in placed for row in keypoint_rows(each, names)]
     return pd.DataFrame(rows, columns=COLUMNS)

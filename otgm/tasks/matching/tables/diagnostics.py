@@ -13,7 +13,7 @@ from otgm.evaluation import mention
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result
 from otgm.helpers import grouped
-from otgm.report.curves import Curve, Panel, curve_panels
+from otgm.report.curves import BANDS, Curve, Panel, curve_panels
 from otgm.report.histograms import Similarities, similarity_histograms
 from otgm.report.pictures import Picture, in_figures
 from otgm.report.table import METHOD_COLUMNS, Entry, Row, Table
@@ -141,12 +141,9 @@ def _error_curves(runs: Sequence[_Diagnosed], place: str, where: str) -> Iterato
     for name, title, own in in_figures(f"theorem1-{place}", subject, runs):
         results = [run.result for run in own]
         warning = validation_warning(results)
-        reading = Note.in_full("Bands are one standard deviation over seeds.")
         axis_labels = "Fifth of the pairs, by rising W₁", "Validation error (%)" if warning else "Error (%)"
         draw = partial(curve_panels, [Panel("", list(map(_error_curve, own)))], axis_labels)
-        yield Picture(
-            name, title, draw, [reading, Note.in_full(_NOT_A_BOUND), *figure_notes(results)], warning
-        )
+        yield Picture(name, title, draw, [BANDS, Note.in_full(_NOT_A_BOUND), *figure_notes(results)], warning)
 
 
 def diagnostic_exhibits(results: list[Result]) -> Iterator[Table | Picture]:

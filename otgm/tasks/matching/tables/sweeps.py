@@ -10,13 +10,12 @@ from otgm.evaluation.metrics import title_of
 from otgm.evaluation.notes import Note, figure_notes, matching_notes, validation_warning
 from otgm.evaluation.results import Result, summary_group
 from otgm.helpers import counted, grouped
-from otgm.report.curves import Curve, Panel, curve_panels
+from otgm.report.curves import BANDS, Curve, Panel, curve_panels
 from otgm.report.pictures import Picture, in_figures
 from otgm.report.table import METHOD_COLUMNS, Entry, Row, Table, sources_of
 from otgm.tasks.matching.tables.published import matching_figures
 from otgm.tasks.matching.tables.rows import block_of, method_rows, ranked
 
-_BANDS = Note.in_full("Bands are one standard deviation over seeds.")
 _RATES_OF_ONE_BUDGET = Note.in_full("Each method keeps the learning rate of its usual budget.")
 _PanelRows = tuple[str, Sequence[tuple[str, Row]]]  # a panel's title, and the label and row of each curve
 
@@ -49,7 +48,7 @@ def _curve_pictures(
     axis_labels = x_label, "Validation accuracy (%)" if table.warning else "Accuracy (%)"
     notes = figure_notes(results)
     if any(len(result.done) > 1 for result in results):
-        notes.insert(0, _BANDS)
+        notes.insert(0, BANDS)
     for name, title, shown in in_figures(table.name, table.title, labels) if labels else ():
         parts = [Panel(panel.title, [each for each in panel.curves if each.label in shown]) for panel in ran]
         parts = [panel for panel in parts if panel.curves]
